@@ -1,0 +1,1 @@
+"""The two commands. Each parses its options, calls one function and prints."""

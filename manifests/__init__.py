@@ -1,0 +1,1 @@
+"""What the images are: manifests, labels, splits and the papers' cohorts."""

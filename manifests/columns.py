@@ -1,0 +1,28 @@
+"""The manifest's columns. Every cell is text, and an unknown value is the empty string."""
+
+REQUIRED = ("id", "path", "source", "patient_id", "label", "view")
+"""``id`` is unique in a dataset. ``path`` is relative to the dataset's root, with forward slashes."""
+
+MEMBER = "member"
+"""The image's name inside the tar archive at ``path``."""
+
+FRAME = "frame"
+"""The frame of a video or multi-frame file, from 0."""
+
+SIDECAR = "sidecar"
+"""A DICOM JSON file that describes the pixels: a path, or for an archive's row a member of the same archive."""
+
+MASK = "mask"
+"""The path of an image that is non-zero over the lungs."""
+
+INVERT = "invert"
+"""``1`` to invert the image after the greyscale pipeline."""
+
+ROTATE = "rotate"
+"""``90``, ``180`` or ``270`` degrees clockwise."""
+
+WINDOW = "window"
+"""``centre/width``, in place of the file's own window."""
+
+DATASET = "dataset"
+"""Added on reading a pool or a cohort: the dataset that each row came from."""

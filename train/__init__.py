@@ -1,0 +1,5 @@
+"""From features to results: models, training, evaluation, explanation and export."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+from .models.build import build_model as build_model
