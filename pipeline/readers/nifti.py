@@ -1,0 +1,93 @@
+"""NIfTI-1 and NIfTI-2, plain or gzipped. Each slice along the third axis is a frame."""
+
+import dataclasses
+import gzip
+import io
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import nibabel
+import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
+
+from cxrprep.manifests.errors import UnreadableImageError
+from cxrprep.pipeline.readers.options import Reading
+from cxrprep.pipeline.readers.stored import Stored, check_frame, check_size, check_unpacked, cut_short, plain
+
+_AIR = -900
+"""NIfTI names no modality. A volume with values this low is taken to be CT, in Hounsfield units."""
+
+_ORIENTATIONS = {(False, False, False): 1, (False, True, False): 2, (False, True, True): 3, (False, False, True): 4,
+                 (True, False, False): 5, (True, False, True): 6, (True, True, True): 7, (True, True, False): 8}  # fmt: skip
+"""From (transpose, first axis reversed, second axis reversed) to the EXIF orientation."""
+
+
+def count(data: bytes) -> int:
+    return _shape(_header(_open(data)))[0]
+
+
+def frames(data: bytes, indices: Sequence[int], reading: Reading) -> Iterator[Stored]:
+    file = _open(data)
+    header = _header(file)
+    shape, dtype, start = _shape(header), header.get_data_dtype(), header.get_data_offset()
+    if dtype.kind == "c":
+        raise UnreadableImageError("its values are complex numbers")
+    size = math.prod(shape) * dtype.itemsize
+    check_unpacked(start + size)
+    file.seek(max(start, header.single_vox_offset))
+    voxels = file.read(size + 1)  # Reaching the end makes gzip check its CRC.
+    if len(voxels) < size:
+        raise cut_short("its pixel data")
+    # The first axis varies fastest, so in C order a slice is already (rows, cols).
+    volume = np.frombuffer(voxels, dtype, math.prod(shape)).reshape(shape)
+
+    slope, intercept = header.get_slope_inter()
+    slope, intercept = slope or 1.0, intercept or 0.0
+    hounsfield = len(volume) > 1 and not dtype.names and float(volume.min()) * slope + intercept <= _AIR
+    orientation = _orientation(header, single=len(volume) == 1)
+    for index in indices:
+        check_frame(index, len(volume))
+        pixels = volume[index].astype(dtype.newbyteorder("="), copy=False)
+        pixels = structured_to_unstructured(pixels) if dtype.names else pixels
+        stored = plain(pixels, "nibabel", orientation=orientation, more=len(volume) > 1)
+        if not dtype.names:
+            scale = {"slope": slope, "intercept": intercept, "hounsfield": hounsfield, "white": None}
+            stored = dataclasses.replace(stored, greyscale=dataclasses.replace(stored.greyscale, **scale))
+        yield stored
+
+
+def _open(data: bytes) -> io.BufferedIOBase:
+    return gzip.GzipFile(fileobj=io.BytesIO(data)) if data.startswith(b"\x1f\x8b") else io.BytesIO(data)
+
+
+def _header(file: io.BufferedIOBase) -> Any:
+    block = file.read(nibabel.Nifti2Header.sizeof_hdr)
+    kind = nibabel.Nifti2Header if block[4:7] == b"n+2" else nibabel.Nifti1Header
+    return kind(block[: kind.sizeof_hdr], check=False)
+
+
+def _plane_axes(header: Any) -> list[int]:
+    """Return the two axes of a slice. A single picture may be stored with an axis of length 1 before them."""
+    long = [axis for axis, length in enumerate(header.get_data_shape()[:3]) if length > 1]
+    return long if len(long) == 2 else [0, 1]
+
+
+def _shape(header: Any) -> tuple[int, int, int]:
+    shape = (*header.get_data_shape(), 1)
+    cols, rows = (shape[axis] for axis in _plane_axes(header))
+    check_size(rows, cols)
+    return math.prod(shape) // (rows * cols), rows, cols
+
+
+def _orientation(header: Any, *, single: bool) -> int:
+    """Turn a slice as radiologists view it: the patient's left to the right, and head or front at the top."""
+    if not (header["sform_code"] or header["qform_code"]):
+        return 1
+    affine = header.get_best_affine()
+    directions = nibabel.aff2axcodes(affine)
+    # Programs that know no orientation write the identity, and their first row is the top one.
+    if None in directions or (directions == ("R", "A", "S") and (single or not affine[:3, 3].any())):
+        return 1
+    first, second = (directions[axis] for axis in _plane_axes(header))
+    return _ORIENTATIONS["LRPAIS".index(first) > "LRPAIS".index(second), first in "RAS", second in "RAS"]

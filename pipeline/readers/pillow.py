@@ -1,0 +1,52 @@
+"""BMP, WebP and GIF, and the step from any Pillow image to stored values."""
+
+import io
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from PIL import BmpImagePlugin, ExifTags, GifImagePlugin, Image, ImageFile, WebPImagePlugin
+
+from cxrprep.pipeline.readers.options import Reading
+from cxrprep.pipeline.readers.stored import Stored, check_frame, check_size, plain
+
+
+def count(data: bytes) -> int:
+    return getattr(_open(data), "n_frames", 1)
+
+
+def frames(data: bytes, indices: Sequence[int], reading: Reading) -> Iterator[Stored]:
+    return frames_of(_open(data), indices)
+
+
+def frames_of(image: ImageFile.ImageFile, indices: Sequence[int]) -> Iterator[Stored]:
+    """Yield frames of an opened image."""
+    total = getattr(image, "n_frames", 1)
+    for index in indices:
+        check_frame(index, total)
+        image.seek(index)
+        yield from_pillow(image, more=total > 1)
+
+
+def from_pillow(image: Image.Image, *, more: bool = False) -> Stored:
+    """Decode the current frame, keeping 16-bit values as they are."""
+    check_size(image.height, image.width)
+    image.load()
+    turn = orientation(image)
+    if image.mode not in ("1", "L", "LA", "RGB", "RGBA", "I;16", "I", "F"):
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    return plain(np.asarray(image), "pillow", orientation=turn, more=more)
+
+
+def orientation(image: Image.Image) -> int:
+    """Return the EXIF orientation."""
+    return image.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in image.info else 1
+
+
+def _open(data: bytes) -> ImageFile.ImageFile:
+    # Image.open would apply Pillow's own size limit, which is lower than ours and can only be set globally.
+    plugins = {
+        b"B": BmpImagePlugin.BmpImageFile,
+        b"G": GifImagePlugin.GifImageFile,
+        b"R": WebPImagePlugin.WebPImageFile,
+    }
+    return plugins[data[:1]](io.BytesIO(data))

@@ -1,0 +1,77 @@
+"""Video, decoded in order from its bytes: seeking lands on the wrong frame in many files."""
+
+import io
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import cv2
+
+from cxrprep.manifests.errors import UnreadableImageError
+from cxrprep.pipeline.readers.decode import frame_count
+from cxrprep.pipeline.readers.options import Reading
+from cxrprep.pipeline.readers.stored import Stored, check_frame, check_size, cut_short, plain
+
+os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # FFmpeg would write over the progress bar.
+
+
+def probe(path: str | os.PathLike[str]) -> tuple[float, int]:
+    """Return a video's or GIF's frames a second, and how many frames it decodes to: headers miscount."""
+    data = Path(path).read_bytes()
+    total = frame_count(data)
+    file = io.BytesIO(data)
+    return _open(file).get(cv2.CAP_PROP_FPS), total
+
+
+def count(data: bytes) -> int:
+    _check_length(data)
+    file = io.BytesIO(data)
+    capture, total = _open(file), 0
+    while capture.grab():
+        total += 1
+    check_frame(0, total)
+    return total
+
+
+def frames(data: bytes, indices: Sequence[int], reading: Reading) -> Iterator[Stored]:
+    _check_length(data)
+    file = io.BytesIO(data)
+    capture, grabbed = _open(file), 0
+    for index in indices:
+        while grabbed <= index and capture.grab():
+            grabbed += 1
+        check_frame(index, grabbed)
+        yield plain(cv2.cvtColor(capture.retrieve()[1], cv2.COLOR_BGR2GRAY), "ffmpeg", more=True)
+
+
+def _open(file: io.BytesIO) -> cv2.VideoCapture:
+    settings = [cv2.CAP_PROP_N_THREADS, 1]
+    capture = cv2.VideoCapture(file, cv2.CAP_FFMPEG, settings)  # type: ignore[call-overload]
+    if not capture.isOpened():
+        raise UnreadableImageError("the video is damaged, or its codec is not supported")
+    check_size(int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT)), int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)))
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+    return capture
+
+
+def _check_length(data: bytes) -> None:
+    """Refuse a file that is shorter than its container says. FFmpeg would paint over its last, torn frame."""
+    if _declared_length(data) > len(data):
+        raise cut_short("the video")
+
+
+def _declared_length(data: bytes) -> int:
+    if data.startswith(b"RIFF"):
+        return 8 + int.from_bytes(data[4:8], "little")
+    if data.startswith(b"\x1a\x45\xdf\xa3"):  # Matroska: the segment's size, unless it was left open.
+        at = data.index(b"\x18\x53\x80\x67") + 4
+        width = 9 - data[at].bit_length()
+        size = int.from_bytes(data[at : at + width]) - (1 << 7 * width)
+        return 0 if size + 1 == 1 << 7 * width else at + width + size
+    if data.startswith(b"\0\0\x01\xba"):  # MPEG program stream: the last video packet.
+        at = data.rfind(b"\0\0\x01\xe0")
+        return at + 6 + int.from_bytes(data[at + 4 : at + 6])
+    at = 0  # MP4 and QuickTime: one box after another.
+    while data[at + 4 : at + 8].isalpha() and (size := int.from_bytes(data[at : at + 4])):
+        at += max(int.from_bytes(data[at + 8 : at + 16]) if size == 1 else size, 8)
+    return at
