@@ -26,3 +26,30 @@ WINDOW = "window"
 
 DATASET = "dataset"
 """Added on reading a pool or a cohort: the dataset that each row came from."""
+
+COLLECTION = "collection"
+"""The compilation that an image was taken from, such as ``covidx``, where ``source`` is its first home."""
+
+SPLIT = "split"
+"""``train``, ``validation`` or ``test``, where the data comes with a split of its own."""
+
+FINDINGS = (
+    "no_finding",
+    "enlarged_cardiomediastinum",
+    "cardiomegaly",
+    "lung_opacity",
+    "lung_lesion",
+    "edema",
+    "consolidation",
+    "pneumonia",
+    "atelectasis",
+    "pneumothorax",
+    "pleural_effusion",
+    "pleural_other",
+    "fracture",
+    "support_devices",
+)
+"""CheXpert's labels, in its order. A cell is ``1``, ``0``, ``-1`` for uncertain, or empty for not mentioned."""
+
+PSEUDONYM = "anon-"
+"""Starts a patient id made by keyed hashing: ``anon-<4 digits that name the key>-<16 digits>``, in hexadecimal."""

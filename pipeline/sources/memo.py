@@ -1,0 +1,101 @@
+"""Reading many files' headers in parallel, once for as long as the files stay the same."""
+
+import contextlib
+import hashlib
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from cxrprep.cache.files import read_sealed, write_sealed
+from cxrprep.manifests.errors import CacheError
+from cxrprep.pipeline.sources.options import ScanOptions
+
+T = TypeVar("T")
+
+FORMAT = 1
+"""Raise it when any reader's answers change."""
+_SAVE_SECONDS = 30.0
+_WORTH_PROCESSES = 2.0
+"""Seconds of work left, below which starting processes costs more than it saves."""
+
+
+def remembered(
+    topic: str,
+    read: Callable[[Path], T],
+    root: Path,
+    paths: Iterable[str],
+    options: ScanOptions,
+    *,
+    threads: bool = False,
+) -> dict[str, T | None]:
+    """Return ``read(root / path)``, a JSON value, for each path; None for a file that cannot be opened.
+
+    Answers are kept in ``options.memo`` with each file's size and times, and saved as they come, so that an
+    interrupted scan goes on where it stopped. Use ``threads`` for a reader that releases the interpreter lock.
+    """
+    stamps = {path: _stamp(os.path.join(root, path)) for path in paths}
+    place = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+    file = options.memo / f"{topic}-{FORMAT}-{place}.json.gz" if options.memo and stamps else None
+    known: dict[str, Any] = {}
+    with contextlib.suppress(OSError, CacheError):  # A lost or damaged memo only costs time.
+        known = read_sealed(file) if file else {}
+
+    def save() -> None:
+        if file:
+            with contextlib.suppress(OSError):
+                write_sealed(file, known)
+
+    fresh = [path for path, stamp in stamps.items() if stamp and known.get(path, [None])[0] != stamp]
+    saved = time.monotonic()
+    for path, answer in zip(
+        fresh, _read_all(read, [root / p for p in fresh], options.workers, threads), strict=True
+    ):
+        known[path] = [stamps[path] if answer else None, answer[0] if answer else None]
+        if time.monotonic() - saved > _SAVE_SECONDS:
+            save()
+            saved = time.monotonic()
+    if fresh:
+        save()
+    return {path: known[path][1] if stamp else None for path, stamp in stamps.items()}
+
+
+def _stamp(path: str) -> list[int] | None:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    # The change time notices a file that was replaced by another of the same size and date.
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def _attempt(read: Callable[[Path], T], path: Path) -> list[T]:
+    try:
+        return [read(path)]
+    except OSError:
+        return []
+
+
+def _read_all(
+    read: Callable[[Path], T], paths: Sequence[Path], workers: int | None, threads: bool
+) -> Iterator[list[T]]:
+    """Read in this process until the pace shows that the rest is worth sharing out."""
+    done, start = 0, 0.0
+    while done < len(paths):
+        spent = time.monotonic() - start
+        slow = threads or (
+            done > 1 and spent > 0.1 and spent / (done - 1) * (len(paths) - done) > _WORTH_PROCESSES
+        )
+        if slow and workers != 1 and len(paths) - done > 1:
+            import joblib
+
+            pool = joblib.Parallel(
+                workers or -1, prefer="threads" if threads else "processes", return_as="generator"
+            )
+            yield from pool(joblib.delayed(_attempt)(read, path) for path in paths[done:])
+            return
+        yield _attempt(read, paths[done])
+        done += 1
+        if done == 1:  # The first file also paid for the imports.
+            start = time.monotonic()

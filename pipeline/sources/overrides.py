@@ -1,0 +1,131 @@
+"""The override table, in which the user excludes, inverts, rotates or re-windows single images."""
+
+import math
+import re
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from cxrprep.manifests.checks import text_column
+from cxrprep.manifests.columns import FRAME, INVERT, MEMBER, ROTATE, SIDECAR, WINDOW
+from cxrprep.manifests.errors import InputError
+from cxrprep.manifests.names import NameIndex
+from cxrprep.manifests.spellings import SPELLINGS
+from cxrprep.manifests.tables import find_column, read_table
+
+OVERRIDES = "overrides.csv"
+"""Applied unasked if it lies in the root."""
+_EXCLUDE = "exclude"
+_NAMES = ("id", *SPELLINGS["path"])
+
+
+def _flag(text: str) -> str:
+    if re.fullmatch(r"1([.,]0*)?|y|yes|t|true|x", text):
+        return "1"
+    if re.fullmatch(r"0([.,]0*)?|n|no|f|false", text):
+        return ""
+    raise ValueError("yes or no")
+
+
+def _rotation(text: str) -> str:
+    if not (match := re.fullmatch(r"([-+]?(?:0|90|180|270|360))(?:[.,]0*)?\s*°?", text)):
+        raise ValueError("90, 180 or 270 degrees clockwise")
+    return str(int(match[1]) % 360 or "")
+
+
+def _window(text: str) -> str:
+    match = re.fullmatch(r"([-+]?\d+(?:\.\d*)?)\s*/\s*(\d+(?:\.\d*)?)", text)
+    if not match or not 0 < float(match[2]) < math.inf:
+        raise ValueError("centre/width with a width above 0, such as 2048/4096 or -600/1500")
+    return f"{float(match[1]):.15g}/{float(match[2]):.15g}"
+
+
+def _frame(text: str) -> str:
+    if not (match := re.fullmatch(r"(\d{1,9})(?:[.,]0*)?", text)):
+        raise ValueError("a frame's number, from 0")
+    return str(int(match[1]))
+
+
+def _no_sidecar(text: str) -> str:
+    if text not in ("none", "ignore", "no"):
+        raise ValueError("none, to read the image without its sidecar")
+    return ""
+
+
+PARSERS: Mapping[str, Callable[[str], str]] = {
+    INVERT: _flag,
+    ROTATE: _rotation,
+    WINDOW: _window,
+    FRAME: _frame,
+}
+"""Each gives a cell's one spelling in a manifest, or says in a ValueError what it should be."""
+_ACTIONS = {_EXCLUDE: _flag, INVERT: _flag, ROTATE: _rotation, WINDOW: _window, SIDECAR: _no_sidecar}
+
+
+def parse_cells(cells: pd.Series, parse: Callable[[str], str], table: Path) -> pd.Series:
+    """Return a column of ``table`` in its one spelling. The error for a bad cell names its line."""
+    parsed = {"": ""}
+    for line, text in cells[cells != ""].drop_duplicates().items():
+        try:
+            parsed[text] = parse(text.casefold().replace("\u2212", "-"))
+        except ValueError as error:
+            raise InputError(f"{table}, line {line}: {cells.name} is {text!r}. Write {error}.") from error
+    return cells.map(parsed).astype(str)
+
+
+def apply_overrides(
+    manifest: pd.DataFrame, path: Path, without_sidecar: Collection[str], left_out: list[tuple[str, str]]
+) -> pd.DataFrame:
+    """Return the manifest as the table at ``path`` changes it, and add what it excludes to ``left_out``.
+
+    An empty cell changes nothing. Saying whether to invert an image stands in for its missing sidecar.
+    """
+    table = read_table(path, _NAMES, _ACTIONS)
+    given = {action: table[name] for action in _ACTIONS if (name := find_column(table, [action]))}
+    if not given:
+        raise InputError(f"{path} has none of the columns exclude, invert, rotate and window.")
+    targets = _targets(table, manifest, path, [passed for passed, _ in left_out])
+    ids = manifest["id"].tolist()
+    columns = {action: text_column(manifest, action).tolist() for action in _ACTIONS}
+    for action, cells in given.items():
+        said: dict[int, str] = {}
+        for line, value in parse_cells(cells, _ACTIONS[action], path)[cells != ""].items():
+            for row in targets[line]:
+                if said.setdefault(row, value) != value:
+                    raise InputError(
+                        f"{path}, line {line}: an earlier line gives {ids[row]} another {action}."
+                    )
+                columns[action][row] = value
+                if action == INVERT and ids[row] in without_sidecar:
+                    columns[SIDECAR][row] = ""
+    excluded = columns.pop(_EXCLUDE)
+    if all(excluded):
+        raise InputError(f"{path} excludes every image.")
+    left_out += [
+        (name, "excluded by the override table") for name, out in zip(ids, excluded, strict=True) if out
+    ]
+    return manifest.assign(**columns)[[not out for out in excluded]]
+
+
+def _targets(
+    table: pd.DataFrame, manifest: pd.DataFrame, path: Path, passed_over: list[str]
+) -> dict[int, list[int]]:
+    member, frames = text_column(manifest, MEMBER), text_column(manifest, FRAME).tolist()
+    index = NameIndex(member.mask(member == "", manifest["path"]).tolist(), manifest["id"].tolist())
+    archives = manifest[member != ""].groupby("path").groups
+    elsewhere = NameIndex(passed_over)
+    names = [
+        table[name] for spellings in (["id"], [MEMBER], _NAMES[1:]) if (name := find_column(table, spellings))
+    ]
+    wanted = parse_cells(text_column(table, find_column(table, [FRAME]) or FRAME), _frame, path)
+    targets = {}
+    for line, frame, *cells in zip(table.index, wanted, *names, strict=True):
+        name = next(filter(None, cells), "")
+        rows = [row for row in index.find(name) or archives.get(name, []) if frame in ("", frames[row])]
+        if not rows and not elsewhere.find(name):
+            raise InputError(
+                f"{path}, line {line}: this data has no image {name!r}. `cxrprep scan` lists its ids."
+            )
+        targets[line] = rows
+    return targets
