@@ -1,0 +1,76 @@
+"""The copies among cached datasets, remembered for as long as the data stays the same."""
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from cxrprep.cache.copies.layout import Sketches
+from cxrprep.cache.files import read_sealed, write_sealed
+from cxrprep.cache.layout import memo_folder
+from cxrprep.manifests.columns import DATASET, MEMBER
+from cxrprep.manifests.errors import CacheError
+
+if TYPE_CHECKING:
+    from cxrprep.cache import Dataset
+    from cxrprep.cache.copies.linking import Link
+
+REVISION = 1
+"""Part of the memo's name: raise it when the search would find other links."""
+COLUMNS = {"a": "int64", "b": "int64", "kind": "str", "similarity": "float64"}
+
+
+def has_sketches(*datasets: "Dataset") -> bool:
+    """Tell whether `find_copies` can find more than exact copies."""
+    return all(data.recipes("sketch") for data in datasets)
+
+
+def find_copies(*datasets: "Dataset") -> pd.DataFrame:
+    """Link the images that are the same picture, within and across ``datasets``.
+
+    Each row has positions ``a < b`` in the datasets laid end to end, a ``kind`` such as ``exact``,
+    ``re-encoded`` or ``cropped, mirrored``, and a ``similarity`` up to 1. A set of k copies has k - 1 links.
+    Frames of one file are linked only if they are exact copies, as is everything where a sketch is missing.
+    """
+    digests = [digest for data in datasets for digest in data.digests]
+    content = pd.factorize(np.array(digests, dtype=object))[0]
+    distinct = np.unique(content, return_index=True)[1]
+    links = [(a, b, "exact", 1.0) for b, a in enumerate(distinct[content].tolist()) if a != b]
+    if has_sketches(*datasets):
+        links += _altered_copies(datasets, digests, distinct)
+    return pd.DataFrame(sorted(links), columns=list(COLUMNS)).astype(COLUMNS)
+
+
+def disagreeing(copies: pd.DataFrame, labels: ArrayLike) -> pd.DataFrame:
+    """Return the links of `find_copies` whose images have different labels. An empty label agrees with any."""
+    a, b = (np.asarray(labels)[copies[end]] for end in "ab")
+    return copies[(a != b) & (a != "") & (b != "")]
+
+
+def _altered_copies(
+    datasets: Sequence["Dataset"], digests: list[str], distinct: NDArray[np.int64]
+) -> list["Link"]:
+    origins = pd.concat(
+        data.manifest.reindex(columns=[DATASET, "path", MEMBER], fill_value="").assign(part=part)
+        for part, data in enumerate(datasets)
+    )
+    files = origins.groupby(list(origins.columns), sort=False).ngroup().to_numpy()[distinct]
+    keys = [data.array("sketch").recipe.key for data in datasets]
+    name = hashlib.sha256(json.dumps([REVISION, keys, digests, files.tolist()]).encode()).hexdigest()[:32]
+    folder = memo_folder(datasets[0].cache, "copies")
+    if folder:
+        with contextlib.suppress(OSError, CacheError):  # A missing or damaged memo is made again.
+            return [tuple(link) for link in read_sealed(folder / f"{name}.json.gz")]
+
+    from cxrprep.cache.copies.linking import link_copies  # Imports OpenCV, which a remembered result spares.
+
+    links = list(link_copies(Sketches(datasets), distinct, files))
+    if folder:
+        with contextlib.suppress(OSError):  # A full disk costs only time.
+            write_sealed(folder / f"{name}.json.gz", links)
+    return links

@@ -1,0 +1,127 @@
+"""What can be predicted without seeing the disease: from the source, or from a crude summary of each image.
+
+Each ``guess_*`` function learns on the training side of every fold and returns its guesses for the test sides
+laid end to end, so they line up with ``labels[held_out(folds)]``.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from cxrprep.cache.copies.layout import SIDE, Sketches
+
+if TYPE_CHECKING:
+    from cxrprep.cache import Dataset
+
+Folds = Sequence[tuple[NDArray[np.int64], NDArray[np.int64]]]
+"""Each fold's training positions and test positions."""
+
+GRID = 8
+BINS = 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    """How often held-out guesses were right."""
+
+    accuracy: float
+    balanced_accuracy: float
+    """The mean of the classes' recalls. Any constant guess scores one over the number of classes."""
+    recall: dict[str, float]
+
+
+def source_table(sources: ArrayLike, labels: ArrayLike) -> pd.DataFrame:
+    """Count the images of each source (rows) and class (columns)."""
+    return pd.crosstab(np.asarray(sources), np.asarray(labels), rownames=["source"], colnames=["label"])
+
+
+def cramers_v(table: pd.DataFrame) -> float:
+    """Return ``sqrt(chi2 / (n * (min(rows, columns) - 1)))``: 0 if source says nothing of class, 1 at most.
+
+    A table of one source or one class gives 0.
+    """
+    counts = table.to_numpy(float)
+    if min(counts.shape) < 2:
+        return 0.0
+    expected = np.outer(counts.sum(1), counts.sum(0)) / counts.sum()
+    chi2 = ((counts - expected) ** 2 / expected).sum()
+    return float(np.sqrt(chi2 / (counts.sum() * (min(counts.shape) - 1))))
+
+
+def one_class_sources(table: pd.DataFrame) -> dict[str, str]:
+    """Return each source of a `source_table` that holds one class only, with that class."""
+    return table[(table > 0).sum(axis=1) == 1].idxmax(axis=1).to_dict()
+
+
+def held_out(folds: Folds) -> NDArray[np.int64]:
+    """Return the folds' test positions laid end to end."""
+    return np.concatenate([test for _, test in folds])
+
+
+def guess_from_source(
+    sources: ArrayLike, labels: ArrayLike, folds: Folds, *, balanced: bool = False
+) -> NDArray[Any]:
+    """Guess the commonest class of each image's source; for a source not trained on, the commonest of all.
+
+    With ``balanced``, each class weighs the same in total, so that a rare class can win a source.
+    """
+    names, origin = np.unique(np.asarray(sources, dtype=str), return_inverse=True)
+    classes, truth = np.unique(np.asarray(labels), return_inverse=True)
+    guesses = []
+    for train, test in folds:
+        counts = np.zeros((len(names), len(classes)))
+        np.add.at(counts, (origin[train], truth[train]), 1)
+        totals = counts.sum(0)
+        votes = counts / np.maximum(totals, 1) if balanced else counts
+        guesses.append(np.where(counts.any(1), votes.argmax(1), totals.argmax())[origin[test]])
+    return classes[np.concatenate(guesses)]
+
+
+def guess_commonest(labels: ArrayLike, folds: Folds) -> NDArray[Any]:
+    """Guess the training side's commonest class for every image, which is what chance can reach."""
+    return guess_from_source(np.zeros(len(np.asarray(labels))), labels, folds)
+
+
+def guess_from_numbers(numbers: NDArray[np.floating], labels: ArrayLike, folds: Folds) -> NDArray[Any]:
+    """Guess by logistic regression on the standardised columns of ``numbers`` (images, columns)."""
+    classes, truth = np.unique(np.asarray(labels), return_inverse=True)
+    guesses = []
+    for train, test in folds:
+        if np.ptp(truth[train]) == 0:
+            guesses.append(np.full(len(test), truth[train[0]]))
+            continue
+        model = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, tol=1e-3, max_iter=1000))
+        guesses.append(model.fit(numbers[train], truth[train]).predict(numbers[test]))
+    return classes[np.concatenate(guesses)]
+
+
+def score(truth: ArrayLike, guesses: ArrayLike) -> Score:
+    """Compare guesses with the true labels of the same images."""
+    right = pd.Series(np.asarray(truth) == np.asarray(guesses))
+    recall = right.groupby(np.asarray(truth)).mean()
+    return Score(
+        accuracy=float(right.mean()), balanced_accuracy=float(recall.mean()), recall=recall.to_dict()
+    )
+
+
+def pixel_summaries(*datasets: "Dataset") -> dict[str, NDArray[np.float32]]:
+    """Return each image's 8 x 8 ``thumbnail`` (n, 64) and 32-bin grey ``histogram`` (n, 32)."""
+    thumbnails, histograms = [], []
+    for rows in Sketches(datasets).batches():
+        pixels = rows["thumbnail"]
+        bands = pixels.reshape(len(rows), GRID, -1, SIDE).sum(2, dtype=np.uint16)
+        thumbnails.append(bands.reshape(len(rows), GRID**2, -1).sum(2) / (255 * (SIDE // GRID) ** 2))
+        histograms += [
+            np.bincount(image.ravel() // (256 // BINS), minlength=BINS) / SIDE**2 for image in pixels
+        ]
+    return {
+        "thumbnail": np.vstack(thumbnails, dtype=np.float32),
+        "histogram": np.array(histograms, np.float32),
+    }
