@@ -1,0 +1,94 @@
+"""The training procedure: each autoencoder in turn, the softmax layer, then all of them together."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cxrprep.train.dssae.minimise import minimise
+from cxrprep.train.dssae.model import Dssae, initialise
+from cxrprep.train.dssae.objective import Network
+from cxrprep.train.dssae.settings import DssaeSettings
+from cxrprep.train.learner import History, Step
+
+Minimiser = Callable[[Network, int, DssaeSettings, torch.Generator], Iterator[float]]
+
+
+def train_stages(
+    model: Dssae,
+    moments: Tensor,
+    labels: Tensor,
+    settings: DssaeSettings,
+    *,
+    seed: int,
+    done: int = 0,
+    progress: Callable[[Step], None] = lambda step: None,
+    minimiser: Minimiser = minimise,
+) -> Iterator[History]:
+    """Train ``model`` in place from stage ``done`` on, yielding each stage's losses when it ends.
+
+    ``moments`` is (images, variants, features), and is overwritten to save a copy of the largest array.
+    """
+    images, variants, _ = moments.shape
+    labels = labels.repeat_interleave(variants)
+    encoders = list(model.encoders)
+
+    def run(stage: str, network: Network, generator: torch.Generator) -> History:
+        history: History = []
+        for step, loss in enumerate(minimiser(network, images, settings, generator), start=1):
+            history.append({"stage": stage, "step": step, "loss": loss})
+            progress(Step(stage=stage, done=step, total=settings.epochs, loss=loss))
+        return history
+
+    model.requires_grad_(False)
+    inputs = codes = moments.flatten(end_dim=1)
+    for index, encoder in enumerate(encoders):
+        if index >= done:
+            encoder.fit_range(codes)
+        codes.sub_(encoder.low).div_(encoder.span)
+        history: History = []
+        if index >= done:
+            generator = _generator(seed, index)
+            initialise(encoder.linear, generator)
+            if settings.pretraining:
+                network = _autoencoder(encoder.linear, codes, settings, generator)
+                history = run(f"autoencoder {index + 1}", network, generator)
+        codes = encoder.linear(codes).sigmoid_()
+        if history:
+            history[-1] |= {"activation": float(codes.mean()), "spread": float(codes.std(dim=0).mean())}
+        if index >= done:
+            yield history
+
+    decay = settings.tuning_decay
+    if len(encoders) >= done:
+        network = Network(layers=[model.classifier], inputs=codes, labels=labels, decay=decay)
+        yield run("softmax", network, _generator(seed, len(encoders)))
+    if len(encoders) + 1 >= done:
+        network = Network(
+            layers=[*(encoder.linear for encoder in encoders), model.classifier],
+            ranges=[(encoder.low, encoder.span) for encoder in encoders[1:]],
+            inputs=inputs,
+            labels=labels,
+            decay=decay,
+        )
+        yield run("fine-tuning", network, _generator(seed, len(encoders) + 1))
+
+
+def _autoencoder(
+    encoder: nn.Linear, inputs: Tensor, settings: DssaeSettings, generator: torch.Generator
+) -> Network:
+    decoder = nn.Linear(encoder.out_features, encoder.in_features).to(inputs).requires_grad_(False)
+    initialise(decoder, generator)
+    return Network(
+        layers=[encoder, decoder],
+        inputs=inputs,
+        decay=settings.weight_decay,
+        sparsity=settings.sparsity,
+        activation=settings.activation,
+    )
+
+
+def _generator(seed: int, stage: int) -> torch.Generator:
+    """Each stage has its own stream, so a resumed fold draws what an unbroken one would."""
+    return torch.Generator().manual_seed(int(np.random.SeedSequence([seed, stage]).generate_state(1)[0]))
