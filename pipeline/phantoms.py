@@ -104,8 +104,13 @@ def phantom(
 
 def _step(depth: Field, softness: float) -> Field:
     """Rise smoothly from exactly 0, where ``depth`` is 0 or less, to 1 at ``softness``."""
-    t = (depth / softness).clip(0, 1)
-    return t * t * (3 - 2 * t)
+    t = depth * (1 / softness)
+    t.clip(0, 1, out=t)
+    smooth = -2 * t
+    smooth += 3
+    smooth *= t
+    smooth *= t
+    return smooth
 
 
 def _blob(x: Field, y: Field, width: float, height: float, softness: float) -> Field:

@@ -36,8 +36,7 @@ def frames(data: bytes, indices: Sequence[int], reading: Reading) -> Iterator[St
     for index in indices:
         check_frame(index, 1)
         pixels, decoder, *_ = decompress(data)
-        turn = orientation(_open(data)) if decoder == "pillow" and b"Exif\0" in data[: 1 << 18] else 1
-        yield plain(pixels, decoder, orientation=turn)
+        yield plain(pixels, decoder, orientation=orientation(_read_markers(data).exif))
 
 
 def decompress(stream: bytes, *, rgb: bool = False) -> Decoded:
@@ -45,7 +44,7 @@ def decompress(stream: bytes, *, rgb: bool = False) -> Decoded:
 
     ``rgb`` says that a colour stream with no marker to tell otherwise holds RGB, rather than YCbCr.
     """
-    process, precision, scan = _read_markers(stream)
+    process, precision, scan, _ = _read_markers(stream)
     end = stream.rfind(_END, scan)
     if end < 0:
         raise cut_short("its JPEG data")
@@ -62,21 +61,30 @@ def decompress(stream: bytes, *, rgb: bool = False) -> Decoded:
     return Decoded(pixels, "libjpeg-turbo", precision, exact=process == _LOSSLESS)
 
 
-def _read_markers(stream: bytes) -> tuple[int, int, int]:
-    """Check the size, and return the coding process, the bits of a sample and where the first scan begins."""
-    at, process, precision = 2, 0, 0
+class _Markers(NamedTuple):
+    process: int
+    precision: int
+    first_scan: int
+    exif: bytes
+
+
+def _read_markers(stream: bytes) -> _Markers:
+    """Read what comes before the first scan, and check the size."""
+    at, process, precision, exif = 2, 0, 0, b""
     while 0 <= (at := stream.find(b"\xff", at)) < len(stream) - 9:
         marker = stream[at + 1]
         if marker in (0x00, 0xFF):  # Fill.
             at += 1
             continue
         if marker == _START_OF_SCAN:
-            return process, precision, at
+            return _Markers(process, precision, at, exif)
         if marker in _FRAME_MARKERS:
             process = marker
             precision, rows, cols = struct.unpack_from(">BHH", stream, at + 4)
             check_size(rows, cols)
-        at += 2 + int.from_bytes(stream[at + 2 : at + 4])
+        start, at = at + 4, at + 2 + int.from_bytes(stream[at + 2 : at + 4])
+        if not exif and stream.startswith(b"Exif\0\0", start):
+            exif = stream[start:at]
     raise cut_short("its JPEG data")
 
 
@@ -93,12 +101,8 @@ def _whole(decoder: Callable[[bytes], NDArray[Any]], stream: bytes, end: int, pr
     return pixels
 
 
-def _open(stream: bytes) -> JpegImagePlugin.JpegImageFile:
-    return JpegImagePlugin.JpegImageFile(io.BytesIO(stream))
-
-
 def _by_pillow(stream: bytes, rgb: bool) -> NDArray[np.uint8]:
-    image = _open(stream)
+    image = JpegImagePlugin.JpegImageFile(io.BytesIO(stream))
     if image.mode == "CMYK":
         return np.asarray(image.convert("RGB"))
     if image.mode == "RGB":

@@ -1,6 +1,7 @@
 """BMP, WebP and GIF, and the step from any Pillow image to stored values."""
 
 import io
+import struct
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -31,15 +32,20 @@ def from_pillow(image: Image.Image, *, more: bool = False) -> Stored:
     """Decode the current frame, keeping 16-bit values as they are."""
     check_size(image.height, image.width)
     image.load()
-    turn = orientation(image)
+    turn = orientation(image.info.get("exif", b""))
     if image.mode not in ("1", "L", "LA", "RGB", "RGBA", "I;16", "I", "F"):
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     return plain(np.asarray(image), "pillow", orientation=turn, more=more)
 
 
-def orientation(image: Image.Image) -> int:
-    """Return the EXIF orientation."""
-    return image.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in image.info else 1
+def orientation(exif: bytes) -> int:
+    """Return the orientation in an EXIF block. Like a viewer, take the picture as stored if it is garbled."""
+    tags = Image.Exif()
+    try:
+        tags.load(exif)
+    except (SyntaxError, struct.error):
+        return 1
+    return tags.get(ExifTags.Base.Orientation, 1)
 
 
 def _open(data: bytes) -> ImageFile.ImageFile:

@@ -1,13 +1,26 @@
 """PNG of every depth and colour type."""
 
 import io
+import struct
+import zlib
 from collections.abc import Iterator, Sequence
+from typing import Any
 
+import numba
+import numpy as np
+from numpy.typing import NDArray
 from PIL import PngImagePlugin
 
+from cxrprep.manifests.errors import UnreadableImageError
 from cxrprep.pipeline.readers.options import Reading
-from cxrprep.pipeline.readers.pillow import frames_of
-from cxrprep.pipeline.readers.stored import Stored
+from cxrprep.pipeline.readers.pillow import frames_of, orientation
+from cxrprep.pipeline.readers.stored import Stored, check_frame, check_size, cut_short, plain
+
+_CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}
+"""For each colour type but the palette."""
+
+_LARGE = 1 << 20
+"""From this many bytes of pixels on, libdeflate and `_unfilter` save milliseconds over libpng and Pillow."""
 
 
 def count(data: bytes) -> int:
@@ -15,4 +28,90 @@ def count(data: bytes) -> int:
 
 
 def frames(data: bytes, indices: Sequence[int], reading: Reading) -> Iterator[Stored]:
-    yield from frames_of(PngImagePlugin.PngImageFile(io.BytesIO(data)), indices)
+    chunks = _chunks(data)
+    cols, rows, depth, colour, interlaced = struct.unpack(">IIBB2xB", chunks[b"IHDR"][0])
+    check_size(rows, cols)
+    channels = _CHANNELS.get(colour, 0)
+    # Pillow would keep only the high byte of 16-bit colour, and 12-bit data would come out nearly black.
+    deep_colour = depth == 16 and channels > 1
+    large = rows * cols * channels * (depth // 8) >= _LARGE
+    if not deep_colour and (not large or interlaced or chunks.keys() & {b"acTL", b"tRNS"}):
+        yield from frames_of(PngImagePlugin.PngImageFile(io.BytesIO(data)), indices)
+        return
+
+    import imagecodecs
+
+    turn = orientation(b"".join(chunks.get(b"eXIf", ())))
+    for index in indices:
+        check_frame(index, 1)
+        if interlaced:
+            yield plain(imagecodecs.png_decode(data), "libpng", orientation=turn)
+            continue
+        filtered = np.empty(rows * (1 + cols * channels * depth // 8), np.uint8)
+        if len(imagecodecs.deflate_decode(b"".join(chunks[b"IDAT"]), out=filtered)) < len(filtered):
+            raise cut_short("its PNG data")
+        pixels = np.empty((rows, cols, channels), f"u{depth // 8}")
+        _unfilter(filtered.reshape(rows, -1), pixels.reshape(rows, -1), channels * depth // 8)
+        yield plain(pixels[..., 0] if channels == 1 else pixels, "libdeflate", orientation=turn)
+
+
+def _chunks(data: bytes) -> dict[bytes, list[memoryview]]:
+    """Return the chunks by type, having checked the CRC of those that the picture depends on."""
+    chunks: dict[bytes, list[memoryview]] = {}
+    view, at = memoryview(data), 8
+    while b"IEND" not in chunks:
+        end = at + 8 + int.from_bytes(view[at : at + 4])
+        if end + 4 > len(data):
+            raise cut_short("its PNG data")
+        kind = data[at + 4 : at + 8]
+        if kind[:1].isupper() and zlib.crc32(view[at + 4 : end]) != int.from_bytes(view[end : end + 4]):
+            raise UnreadableImageError("its PNG data fails its checksum; copy or download the file again")
+        chunks.setdefault(kind, []).append(view[at + 8 : end])
+        at = end + 4
+    return chunks
+
+
+@numba.njit(cache=True, nogil=True)
+def _unfilter(filtered: NDArray[np.uint8], out: Any, step: int) -> None:
+    """Undo each row's filter (PNG, section 9.2) and write its big-endian samples. A pixel has ``step`` bytes."""
+    length = filtered.shape[1] - 1
+    above, line = np.zeros(length, np.uint8), np.zeros(length, np.uint8)
+    for y in range(len(filtered)):
+        kind, source = filtered[y, 0], filtered[y, 1:]
+        if kind > 4:
+            raise ValueError("unknown filter")
+        if kind in (0, 2):
+            for x in range(length):
+                line[x] = source[x] + (above[x] if kind else 0)
+        else:
+            # Each byte waits for the one a pixel to its left, so two such chains are run side by side.
+            for lane in range(0, step, 2):
+                left_a = left_b = corner_a = corner_b = 0
+                gap = np.uint64(lane + 1 < step)
+                for pixel in range(length // step):
+                    a = np.uint64(pixel * step + lane)
+                    b = a + gap
+                    up_a, up_b = np.int64(above[a]), np.int64(above[b])
+                    left_a = (source[a] + _predict(kind, left_a, up_a, corner_a)) & 255
+                    left_b = (source[b] + _predict(kind, left_b, up_b, corner_b)) & 255
+                    line[a], line[b], corner_a, corner_b = left_a, left_b, up_a, up_b
+        row = out[y]
+        if len(row) == length:
+            for x in range(length):
+                row[x] = line[x]
+        else:
+            for x in range(len(row)):
+                row[x] = line[2 * x] << 8 | line[2 * x + 1]
+        above, line = line, above
+
+
+@numba.njit(cache=True, nogil=True)
+def _predict(kind: int, left: Any, up: Any, corner: Any) -> Any:
+    if kind == 1:
+        return left
+    if kind == 3:
+        return (left + up) >> 1
+    # Paeth: whichever of the three is nearest to left + up - corner. Noise would defeat a branch predictor.
+    to_left, to_up, to_corner = abs(up - corner), abs(left - corner), abs(left + up - 2 * corner)
+    other = up ^ ((up ^ corner) & ((to_corner - to_up) >> 63))
+    return left ^ ((left ^ other) & ((min(to_up, to_corner) - to_left) >> 63))

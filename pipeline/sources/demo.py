@@ -79,7 +79,7 @@ def scan(root: Path, options: ScanOptions) -> Found:
         rows.append({"id": name, "path": path, "patient_id": patient_id, "label": label, "view": "pa"})
         if not (root / path).exists():
             rng = np.random.default_rng([patient, visit, 1])
-            height, width = rng.integers(240, 289, size=2).tolist()
+            height, width = rng.integers(208, 257, size=2).tolist()
             image = phantom(rng, label, (height, width), patient=patient)
             tags = {"PatientID": patient_id, "ViewPosition": "PA", "BodyPartExamined": "CHEST"}
             with replacing(root / path) as partial:
