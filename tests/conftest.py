@@ -17,3 +17,4 @@ def shared():
 def _no_user_folders(monkeypatch):
     monkeypatch.delenv("CXRPREP_CACHE", raising=False)
     monkeypatch.delenv("CXRPREP_DATA", raising=False)
+    monkeypatch.setenv("CXRPREP_KEY", "tests")

@@ -1,0 +1,66 @@
+"""Signs that a build or gc is at work, so that the two keep out of each other's way.
+
+Each puts up its own sign before it looks for the other's, so at least one of them sees the other.
+Builds never wait for each other, and no row's correctness rests on a sign.
+"""
+
+import contextlib
+import os
+import secrets
+import shutil
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from cxrprep.manifests.errors import CacheError
+
+_HEARTBEAT_SECONDS = 15
+_SILENT_SECONDS = 600
+"""A sign from another machine that has not been renewed for this long was left by a killed job."""
+
+
+def lease_folder(cache: Path) -> Path:
+    """Return the folder of all signs."""
+    return cache / "running"
+
+
+def is_live(lease: Path) -> bool:
+    """Say whether the process that put up a sign may still be running."""
+    try:
+        _, host, pid, _ = lease.name.split("@")
+        if host == socket.gethostname() and not psutil.pid_exists(int(pid)):
+            return False
+        return time.time() - lease.stat().st_mtime < _SILENT_SECONDS
+    except (ValueError, FileNotFoundError):
+        return False
+
+
+def _renew(lease: Path, ended: threading.Event) -> None:
+    while not ended.wait(_HEARTBEAT_SECONDS):
+        with contextlib.suppress(OSError):
+            os.utime(lease)
+
+
+@contextlib.contextmanager
+def hold(cache: Path, kind: str) -> Iterator[Path]:
+    """Put up a sign for a ``build`` or a ``gc``, and yield its folder, which the holder may use for notes."""
+    lease = lease_folder(cache) / f"{kind}@{socket.gethostname()}@{os.getpid()}@{secrets.token_hex(4)}"
+    lease.mkdir(parents=True)
+    ended = threading.Event()
+    threading.Thread(target=_renew, args=(lease, ended), daemon=True).start()
+    try:
+        for other in lease.parent.glob("*@*" if kind == "gc" else "gc@*"):
+            if other != lease and is_live(other):
+                work, host, pid, _ = other.name.split("@")
+                raise CacheError(
+                    f"a {work} is running in {cache} (process {pid} on {host}). Run the {kind} when it has ended; "
+                    f"if it was killed, its sign lapses within {_SILENT_SECONDS // 60} minutes."
+                )
+        yield lease
+    finally:
+        ended.set()
+        shutil.rmtree(lease, ignore_errors=True)

@@ -1,0 +1,205 @@
+"""A segment: one Zarr v3 array of one shard, with its receipt, in a folder that appears in a single rename.
+
+No two writers ever share a segment and a published one never changes, so there is nothing to lock,
+and a shard and its receipt always come from the same run.
+"""
+
+import contextlib
+import functools
+import json
+import os
+import re
+import secrets
+import shutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cxrprep.cache.blocks import Block, Facts, checksum
+from cxrprep.cache.files import partial_beside, read_sealed, replacing, seal, sync, write_sealed
+from cxrprep.cache.recipes import Recipe
+from cxrprep.manifests.errors import CacheError
+
+NAME = re.compile(r"[0-9a-f]{16}")
+MAX_ROWS = 1024
+RECEIPT = "receipt.json.gz"
+DAMAGED = "damaged.json.gz"
+_CHECKSUM_BYTES = 4
+
+
+def _shard_name(recipe: Recipe) -> str:
+    return "c" + ".0" * (1 + len(recipe.shape))
+
+
+def _with_checksum(data: bytes) -> bytes:
+    return data + checksum(data).to_bytes(_CHECKSUM_BYTES, "little")
+
+
+def _shard_index(recipe: Recipe, rows: int) -> bytes:
+    stride = recipe.row_bytes + _CHECKSUM_BYTES
+    offsets_and_sizes = np.stack([np.arange(rows) * stride, np.full(rows, stride)], axis=1)
+    return _with_checksum(offsets_and_sizes.astype("<u8").tobytes())
+
+
+def _metadata(recipe: Recipe, rows: int) -> bytes:
+    codecs = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
+    sharding = {
+        "chunk_shape": [1, *recipe.shape],
+        "codecs": codecs,
+        "index_codecs": codecs,
+        "index_location": "end",
+    }
+    array = {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": [rows, *recipe.shape],
+        "data_type": recipe.dtype,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [rows, *recipe.shape]}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        "fill_value": 0,
+        "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
+    }
+    return json.dumps(array).encode()
+
+
+class SegmentWriter:
+    """Streams rows to disk, so memory stays at one row. Nothing is visible until `publish`."""
+
+    def __init__(self, store: Path, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self._folder = store / secrets.token_hex(8)
+        self._partial = partial_beside(self._folder)
+        self._partial.mkdir()
+        self._shard = (self._partial / _shard_name(recipe)).open("wb")
+        self._receipt: dict[str, Any] = {"key": recipe.key, "entries": [], "checksums": [], "facts": []}
+
+    def __len__(self) -> int:
+        return len(self._receipt["entries"])
+
+    def append(self, entry: str, row: NDArray[Any], facts: Facts) -> None:
+        """Add one image's result."""
+        recipe = self._recipe
+        if row.shape != recipe.shape or row.dtype != recipe.dtype:
+            raise ValueError(f"{recipe.key} holds {recipe.dtype} {recipe.shape}, not {row.dtype} {row.shape}")
+        data = np.ascontiguousarray(row).reshape(-1).view(np.uint8)
+        crc = checksum(data)
+        self._shard.write(data.data)
+        self._shard.write(crc.to_bytes(_CHECKSUM_BYTES, "little"))
+        self._receipt["entries"].append(entry)
+        self._receipt["checksums"].append(crc)
+        self._receipt["facts"].append(facts)
+
+    def publish(self, versions: dict[str, str]) -> None:
+        """Finish the shard and make its rows exist. ``versions`` names the software that computed them."""
+        self._shard.write(_shard_index(self._recipe, len(self)))
+        self._shard.close()
+        # A past, even second: every file system can hold it, and any later write to the shard moves it.
+        modified = int(time.time()) // 2 * 2 - 10
+        os.utime(self._shard.name, (modified, modified))
+        (self._partial / "zarr.json").write_bytes(_metadata(self._recipe, len(self)))
+        (self._partial / RECEIPT).write_bytes(
+            seal(self._receipt | {"modified": modified, "versions": versions})
+        )
+        for path in (*self._partial.iterdir(), self._partial):
+            sync(path)
+        self._partial.rename(self._folder)
+        sync(self._folder.parent)
+
+    def discard(self) -> None:
+        """Remove whatever has not been published."""
+        with contextlib.suppress(OSError):  # On a full disk even closing fails.
+            self._shard.close()
+        shutil.rmtree(self._partial, ignore_errors=True)
+
+
+def _facts(folder: Path) -> Sequence[Facts]:
+    receipt = read_sealed(folder / RECEIPT)
+    return [facts | {"versions": receipt["versions"]} for facts in receipt["facts"]]
+
+
+class Segment:
+    """A published segment. Opening one whose receipt or shard is lost or cut short raises `CacheError`."""
+
+    def __init__(self, folder: Path, recipe: Recipe) -> None:
+        self.folder = folder
+        self._recipe = recipe
+        self._shard = folder / _shard_name(recipe)
+        try:
+            receipt = read_sealed(folder / RECEIPT)
+            status = self._shard.stat()
+        except FileNotFoundError as error:
+            raise CacheError(f"{error.filename} is missing.") from error
+        self.versions: dict[str, str] = receipt["versions"]
+        self._entries: list[str] = receipt["entries"]
+        self._modified: int = receipt["modified"]
+        self.touched = status.st_mtime != self._modified
+        """Whether the shard was written to, copied, or found faulty by a reader since it was last checked."""
+        stride = recipe.row_bytes + _CHECKSUM_BYTES
+        rows = len(self._entries)
+        if receipt["key"] != recipe.key or status.st_size != rows * (stride + 16) + _CHECKSUM_BYTES:
+            raise CacheError(f"{self._shard} is not the file that its receipt describes.")
+        self._visible = list(self._entries)
+        self.block = Block(
+            path=str(self._shard),
+            generation=status.st_ctime_ns,
+            start=0,
+            stride=stride,
+            entries=self._visible,
+            checksums=receipt["checksums"],
+            facts=functools.partial(_facts, folder),
+        )
+        try:
+            self._hide(read_sealed(folder / DAMAGED))
+        except FileNotFoundError:
+            pass
+        except CacheError:
+            self.touched = True
+
+    def _hide(self, damaged: Sequence[int]) -> None:
+        self._visible[:] = self._entries
+        for row in damaged:
+            self._visible[row] = ""
+
+    def check(self) -> list[str]:
+        """Read the whole shard, hide its damaged rows from readers and builds, and return their entries."""
+        rows = len(self._entries)
+        index = _shard_index(self._recipe, rows)
+        block, size = self.block, self._recipe.row_bytes
+        damaged = set(block.damaged_rows(size))
+        with self._shard.open("rb", buffering=0) as shard:
+            for row, crc in enumerate(block.checksums):
+                stored = os.pread(shard.fileno(), _CHECKSUM_BYTES, row * block.stride + size)
+                if int.from_bytes(stored, "little") != crc:
+                    damaged.add(row)
+            if os.pread(shard.fileno(), len(index), rows * block.stride) != index:
+                damaged = set(range(rows))  # Other Zarr readers can find none of them.
+        self._hide(sorted(damaged))
+        with contextlib.suppress(OSError):  # A read-only cache can be checked, though not marked.
+            if damaged:
+                write_sealed(self.folder / DAMAGED, sorted(damaged))
+            else:
+                (self.folder / DAMAGED).unlink(missing_ok=True)
+            os.utime(self._shard, (self._modified, self._modified))
+        return [self._entries[row] for row in sorted(damaged)]
+
+    def restore_metadata(self) -> None:
+        """Write ``zarr.json`` again if it is not what the receipt implies."""
+        restore(self.folder / "zarr.json", _metadata(self._recipe, len(self._entries)))
+
+
+def restore(path: Path, content: bytes) -> None:
+    """Make ``path`` hold ``content``, writing nothing if it does already."""
+    if not path.is_file() or path.read_bytes() != content:
+        with replacing(path) as partial:
+            partial.write_bytes(content)
+
+
+def remove(folder: Path) -> None:
+    """Delete a folder so that no reader sees it half gone."""
+    doomed = partial_beside(folder)
+    folder.rename(doomed)
+    shutil.rmtree(doomed)

@@ -1,0 +1,26 @@
+"""The ``cxrprep`` command."""
+
+import click
+
+from cxrprep.cli.common import Group
+from cxrprep.cli.prep import build, scan, store
+
+
+@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="cxrprep")
+def main() -> None:
+    """Turn chest-imaging datasets into a cache of features for cxrtrain.
+
+    Start with: cxrprep build --source demo
+    """
+
+
+for command in (
+    build.build,
+    scan.scan,
+    store.status,
+    store.verify,
+    store.pack,
+    store.gc,
+):
+    main.add_command(command)

@@ -1,0 +1,1 @@
+"""Fill a cache: plan what is missing, then compute it in parallel."""

@@ -1,0 +1,198 @@
+"""Run a build's tasks on Dask: local processes, a running scheduler, or jobs in a Slurm or PBS queue."""
+
+import concurrent.futures
+import contextlib
+import functools
+import logging
+import math
+import os
+import shutil
+import tempfile
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import dask.config
+import dask.system
+import distributed
+
+from cxrprep.manifests.errors import CxrError
+from cxrprep.pipeline.build import crumbs
+from cxrprep.pipeline.build.job import Job, Queue
+from cxrprep.pipeline.build.task import Task, run_task
+
+_ROWS_FOR_A_WORKER = 8
+_POLL_SECONDS = 0.25
+_UNEXPLAINED_DEATHS = 5
+
+_WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OPENCV_FOR_THREADS_NUM": "1",
+    # Dask's default hands memory back after every image, and each page must then be faulted in again.
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+}
+_CONFIG = {
+    "distributed.nanny.pre-spawn-environ": _WORKER_ENVIRONMENT,
+    "distributed.worker.profile.enabled": False,
+    "distributed.scheduler.allowed-failures": 0,  # The build retries, and knows which image to blame.
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+}
+# Slurm and the terminal signal every process of a job. Workers leave it to the build to tell them to stop.
+_IGNORE_SIGNALS = """
+import signal
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+"""
+
+
+def _tell(topic: str, rows: int) -> None:
+    distributed.get_worker().log_event(topic, rows)
+
+
+def _on_worker(task: Task) -> int:
+    if not task.cache.is_dir() or not os.path.isdir(task.root):
+        raise CxrError(
+            f"a worker cannot see {task.root} and {task.cache}. Both must be on a shared file system."
+        )
+    return run_task(task, functools.partial(_tell, str(task.go)))
+
+
+class _OnDask:
+    def __init__(
+        self, client: distributed.Client, width: int, check: Callable[[], None] = lambda: None
+    ) -> None:
+        self._client = client
+        self._check = check
+        self.width = width
+
+    def run(self, tasks: Sequence[Task], report: Callable[[int], None]) -> int:
+        """Keep one task on each thread, so that the large ones start first and a crash touches no other."""
+        client, go = self._client, tasks[0].go
+        client.subscribe_topic(str(go), lambda event: report(event[1]))
+        waiting = deque(tasks)
+        running: dict[distributed.Future, Task] = {}
+        deaths: Counter[int] = Counter()
+        computed = 0
+        try:
+            while running or (waiting and go.exists()):
+                threads = sum(client.nthreads().values())
+                if not threads:
+                    if not go.exists():
+                        break
+                    self._check()
+                while waiting and len(running) < threads and go.exists():
+                    task = waiting.popleft()
+                    running[client.submit(_on_worker, task, pure=False)] = task
+                for future in self._finished(list(running)):
+                    task = running.pop(future)
+                    try:
+                        computed += future.result()
+                    except distributed.KilledWorker as error:
+                        deaths[task.number] += 1
+                        if deaths[task.number] > crumbs.deaths(task.trail).total() + _UNEXPLAINED_DEATHS:
+                            raise CxrError(
+                                "workers keep dying between images. Is there enough memory?"
+                            ) from error
+                        waiting.appendleft(task)
+        except concurrent.futures.CancelledError as error:
+            raise CxrError("the Dask scheduler went away. Build again: what was finished is kept.") from error
+        finally:
+            go.unlink(missing_ok=True)  # After an error, the other workers publish what they have.
+        return computed
+
+    @staticmethod
+    def _finished(futures: Sequence[distributed.Future]) -> list[distributed.Future]:
+        deadline = time.monotonic() + _POLL_SECONDS
+        while not (done := [future for future in futures if future.done()]) and time.monotonic() < deadline:
+            time.sleep(0.005)
+        return done
+
+
+@contextlib.contextmanager
+def connect(job: Job, rows: int) -> Iterator[_OnDask]:
+    """Yield a runner on the cluster that ``job`` names, and take down whatever was started for it."""
+    with contextlib.ExitStack() as stack:
+        if job.scheduler:
+            client = stack.enter_context(_client(job.scheduler))
+            yield _OnDask(client, max(2, sum(client.nthreads().values())))
+            return
+        stack.enter_context(dask.config.set(_CONFIG))
+        if job.queue:
+            cores = job.workers or 8
+            cluster = stack.enter_context(_queue_cluster(job.queue, cores, job.cache.absolute() / "logs"))
+            width = cores * job.queue.jobs
+        else:
+            width = min(job.workers or dask.system.CPU_COUNT, math.ceil(rows / _ROWS_FOR_A_WORKER))
+            stack.enter_context(_environment_kept())
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="cxrprep-"))
+            cluster = stack.enter_context(_local_cluster(width, scratch))
+        yield _OnDask(stack.enter_context(_client(cluster)), width)
+
+
+def _client(where: Any) -> distributed.Client:
+    try:
+        return distributed.Client(where, set_as_default=False, timeout=20)
+    except (OSError, ValueError) as error:
+        raise CxrError(f"no Dask scheduler answers at {where}: {error}") from error
+
+
+@contextlib.contextmanager
+def _environment_kept() -> Iterator[None]:
+    """Dask passes variables to its workers by setting them in this process."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def _local_cluster(workers: int, scratch: str) -> distributed.LocalCluster:
+    return distributed.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        processes=True,
+        memory_limit=0,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # Dask opens this port even with no dashboard.
+        worker_dashboard_address="127.0.0.1:0",
+        local_directory=scratch,
+        preload=[_IGNORE_SIGNALS],
+        silence_logs=logging.CRITICAL,
+    )
+
+
+def _queue_cluster(queue: Queue, cores: int, logs: Path) -> Any:
+    try:
+        import dask_jobqueue
+    except ModuleNotFoundError as error:
+        raise CxrError(
+            'batch queues need the cluster extra. In the checkout: pip install ".[cluster]"'
+        ) from error
+    kind = {"slurm": dask_jobqueue.SLURMCluster, "pbs": dask_jobqueue.PBSCluster}[queue.system]
+    if not shutil.which(kind.job_cls.submit_command):
+        raise CxrError(f"{kind.job_cls.submit_command} was not found. Run this on the cluster's login node.")
+    try:
+        return kind(
+            n_workers=queue.jobs * cores,
+            cores=cores,
+            processes=cores,
+            memory=queue.memory or f"{2 * cores}GB",
+            walltime=queue.walltime,
+            job_name="cxrprep",
+            job_extra_directives=list(queue.directives),
+            log_directory=str(logs),
+            security=True,  # Other users of the cluster can reach these ports.
+            shared_temp_directory=str(logs),
+            scheduler_options={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+            silence_logs=logging.CRITICAL,
+        )
+    except (RuntimeError, ValueError) as error:
+        raise CxrError(f"the workers' jobs could not be submitted: {error}") from error

@@ -1,0 +1,109 @@
+"""A manifest's rows as units of work, each stamped with the state of its files."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import xxhash
+
+from cxrprep.manifests import columns
+from cxrprep.pipeline.readers.options import Request, parse_window
+
+State = tuple[int, ...]
+"""A file's size, and when it and its inode were last changed; empty if it is missing."""
+
+
+class Item(NamedTuple):
+    """One row. Paths are relative to the root."""
+
+    path: str
+    member: str
+    sidecar: str
+    mask: str
+    frame: str
+    invert: str
+    rotate: str
+    window: str
+    states: tuple[State, ...] = ()
+    """Of `files`, when the build was planned."""
+    stamp: str = ""
+    """The same for two builds only if nothing that the row is read from has been touched in between."""
+    attempt: int = 1
+
+    @property
+    def files(self) -> list[str]:
+        """The files that the row is read from."""
+        return [path for path in (self.path, "" if self.member else self.sidecar, self.mask) if path]
+
+    @property
+    def request(self) -> Request:
+        """What the reader is asked for."""
+        return Request(
+            frame=int(self.frame) if self.frame else None,
+            invert=self.invert == "1",
+            rotate=int(self.rotate or 0),
+            window=parse_window(self.window) if self.window else None,
+        )
+
+    def digest(self, content: bytes) -> str:
+        """Return the row's identity, given a hash of its bytes. Where the file lies plays no part."""
+        request = self.request
+        choices = (request.frame, request.invert, request.rotate, request.window)
+        return xxhash.xxh3_128_hexdigest(content + repr(choices).encode())
+
+
+_COLUMNS = (
+    "path",
+    columns.MEMBER,
+    columns.SIDECAR,
+    columns.MASK,
+    columns.FRAME,
+    columns.INVERT,
+    columns.ROTATE,
+    columns.WINDOW,
+)
+
+
+def look_at(root: str, path: str) -> tuple[State, int]:
+    """Return a file's state and its inode number."""
+    try:
+        status = os.stat(os.path.join(root, path))
+    except (OSError, ValueError):
+        return (), 0
+    return (status.st_size, status.st_mtime_ns, status.st_ctime_ns), status.st_ino
+
+
+def list_items(manifest: Mapping[str, Sequence[str]]) -> list[Item]:
+    """Return an item, not yet stamped, for each row."""
+    blank = [""] * len(manifest["path"])
+    return [Item(*cells) for cells in zip(*(manifest.get(name, blank) for name in _COLUMNS), strict=True)]
+
+
+def stamp(root: str, items: Sequence[Item]) -> list[Item]:
+    """Stamp each item that has no stamp yet, or whose files have changed since it got one.
+
+    The inode number tells apart files of one size and age that have swapped places. FAT and FUSE mounts
+    make theirs up afresh, so a new number alone is not taken for a change while a build runs.
+    """
+    seen = {
+        path: look_at(root, path) for path in dict.fromkeys(path for item in items for path in item.files)
+    }
+    stamped = []
+    for item in items:
+        found = [seen[path] for path in item.files]
+        states = tuple(state for state, _ in found)
+        if states != item.states:
+            cells = item[: len(_COLUMNS)]
+            item = item._replace(
+                states=states, stamp=xxhash.xxh3_128_hexdigest(ascii((cells, found)).encode())
+            )
+        stamped.append(item)
+    return stamped
+
+
+def by_path(items: Iterable[Item]) -> list[list[Item]]:
+    """Group the rows of each file or archive, so that it is read once."""
+    groups: dict[str, list[Item]] = {}
+    for item in items:
+        groups.setdefault(item.path, []).append(item)
+    return list(groups.values())
