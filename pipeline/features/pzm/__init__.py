@@ -1,0 +1,111 @@
+"""Real pseudo-Zernike moments (Zhang et al. 2021, section 3.1).
+
+The compiled parts are imported on first use, so that settings cost nothing to make.
+"""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from cxrprep.manifests.errors import InputError
+from cxrprep.pipeline.features.checks import MAX_SIZE, real_array, require_whole
+from cxrprep.pipeline.features.pzm.basis import MAPPINGS as MAPPINGS
+from cxrprep.pipeline.features.pzm.basis import MAX_ORDER, half_side, to_magnitudes
+from cxrprep.pipeline.features.pzm.basis import reconstruct as reconstruct
+from cxrprep.pipeline.readers.options import View
+
+
+def pseudo_zernike(
+    images: ArrayLike, order: int = 19, mapping: str = "over", *, magnitudes: bool = False, grid: float = 1.0
+) -> NDArray[np.float32]:
+    """Return the moments of square images in the real, orthonormal pseudo-Zernike basis.
+
+    Moment ``p**2 + p + q`` is the integral over the unit disc of the bilinearly interpolated image times
+    ``N_pq R_p|q|(r)`` times ``cos(q theta)`` for ``q >= 0`` or ``sin(|q| theta)`` for ``q < 0``, with x to the
+    right and y upwards. It is computed on a polar grid, with an FFT round each ring. Values are used as given.
+
+    Parameters
+    ----------
+    images : (..., N, N) array of finite numbers
+    order : the highest order p
+    mapping : ``"over"`` inscribes the disc in the image; ``"inside"`` inscribes the image in the disc
+    magnitudes : return the rotation-invariant ``hypot(f[p, m], f[p, -m])`` at ``p (p + 1) / 2 + m`` instead
+    grid : multiplies the number of rings, and of angles on each
+
+    Returns
+    -------
+    (..., (order + 1) ** 2) float32 array, or (..., (order + 1) (order + 2) / 2) of magnitudes
+
+    Examples
+    --------
+    >>> round(float(pseudo_zernike(np.ones((64, 64)))[0] ** 2), 4)
+    3.1416
+    """
+    _check(order, mapping, "grid", grid)
+    stack = real_array("images", images)
+    if stack.ndim < 2 or stack.shape[-1] != stack.shape[-2] or stack.shape[-1] < 2:
+        raise InputError(
+            f"images must be grey squares of shape (..., N, N) with N at least 2, got shape {stack.shape}. "
+            "Resize them with cxrprep.pipeline.resize.resize(images, (256, 256))."
+        )
+    from cxrprep.pipeline.features.pzm.polar import integrator
+
+    integrate = integrator(stack.shape[-1], int(order), mapping, float(grid))
+    moments = np.empty((*stack.shape[:-2], (order + 1) ** 2), np.float32)
+    for index in np.ndindex(stack.shape[:-2]):
+        integrate(stack[index], moments[index])
+    if not np.isfinite(moments).all():
+        raise InputError(
+            "images hold NaN or infinity. Replace them first, for example with numpy.nan_to_num."
+        )
+    return to_magnitudes(moments) if magnitudes else moments
+
+
+def _check(order: int, mapping: str, grid_name: str, grid: float) -> None:
+    require_whole("order", order, 0, MAX_ORDER)
+    half_side(mapping)
+    if not (isinstance(grid, Real) and 0.25 <= grid <= 8):
+        raise InputError(f"{grid_name} must be a number from 0.25 to 8, got {grid!r}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PseudoZernike:
+    """The moments of the picture after the paper's preprocessing: stretch, crop, resize."""
+
+    revision: ClassVar[int] = 1
+    dtype: ClassVar[str] = "float32"
+    order: int = 19
+    mapping: str = "over"
+    magnitudes: bool = False
+    stretch: bool = True
+    crop: float = 0.0
+    """The share cut from each side; the paper cuts 200 / 1024."""
+    pzm_size: int = 256
+    pzm_grid: float = 1.0
+    """The polar grid's fineness. With the order, size and mapping, it fixes the grid."""
+
+    def __post_init__(self) -> None:
+        _check(self.order, self.mapping, "pzm_grid", self.pzm_grid)
+        require_whole("pzm_size", self.pzm_size, 2, MAX_SIZE)
+        if not (isinstance(self.crop, Real) and 0 <= self.crop < 0.5):
+            raise InputError(
+                f"crop is the share cut from each side, from 0 to under 0.5, got {self.crop!r}. "
+                "For 200 pixels of 1024, give 0.1953125."
+            )
+        for name in ("crop", "pzm_grid"):  # So that 0 and 0.0 make one key.
+            object.__setattr__(self, name, float(getattr(self, name)))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        orders = self.order + 1
+        return (orders * (orders + 1) // 2 if self.magnitudes else orders**2,)
+
+    @property
+    def view(self) -> View:
+        return View(size=self.pzm_size, crop=self.crop, stretch=self.stretch)
+
+    def compute(self, plane: NDArray[np.float32], seed: int) -> NDArray[np.float32]:
+        return pseudo_zernike(plane, self.order, self.mapping, magnitudes=self.magnitudes, grid=self.pzm_grid)
