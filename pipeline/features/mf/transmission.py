@@ -62,9 +62,8 @@ class Regulariser:
         self._recursions = [factorise(LAMBDA / beta + power, cols) for beta in BETAS]
         # An odd number of cache lines to a row keeps a column's values in different cache sets.
         width = ((cols + 2) // 16 + 1 | 1) * 16
-        self._weights = aligned((rows, 8, width))
-        self._weights[..., cols:] = 0
-        self._lines = aligned((13, width))
+        self._weights = kirsch.empty_weights(shape)
+        self._lines, self._state = aligned(kirsch.SCRATCH), aligned((2, width))
         self._lines[:] = 0
         self._right_side, self._estimate = aligned(shape), aligned(shape)
         self._spectrum = aligned((rows, width))
@@ -82,7 +81,7 @@ class Regulariser:
                 estimate, self._weights, threshold, first, fidelity, self._lines, self._right_side
             )
             self._forward()
-            _filter_down_and_up(self._spectrum, *recursion, self._lines)
+            _filter_down_and_up(self._spectrum, *recursion, self._state)
             self._inverse()
             estimate = self._estimate
         return estimate
@@ -95,12 +94,12 @@ def _filter_down_and_up(
     last: NDArray[float32],
     before_last: NDArray[float32],
     run_up: NDArray[np.int64],
-    lines: NDArray[float32],
+    state: NDArray[float32],
 ) -> None:
     """Apply a `Recursion` in place, each way. A run-up over the wrapped rows makes the result periodic."""
     rows = len(spectrum)
     for direction in range(1, -2, -2):
-        newer, older = lines[0], lines[1]
+        newer, older = state[0], state[1]
         for x in range(gain.size):
             newer[x] = older[x] = 0
         for step in range(-run_up.size, rows):
