@@ -1,0 +1,171 @@
+"""PA-ViT's training and prediction, beside the authors' way on a GPU and beside float32 eager on a CPU."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from scipy import ndimage
+from torch.utils.data import DataLoader, Dataset
+from torchvision import transforms
+
+from benchmarks.timing import Result
+from cxrprep.train import build_model
+from cxrprep.train.learner import Examples, Fold, Step
+from cxrprep.train.networks.hardware import working_dtype
+from cxrprep.train.networks.learner import NetworkLearner
+from cxrprep.train.networks.objective import sigmoid_loss
+from cxrprep.train.networks.settings import Settings
+from tests.caches import write_dataset
+
+BATCH, SIZE = 32, 224
+GPU_TARGETS = {"res50-pa-vit": "10x, about 1,950 images/s", "dense121-pa-vit": "1,200 images/s"}
+
+
+def _pictures(count: int, side: int) -> np.ndarray:
+    """Return smooth noise with some grain, (count, 4, side, side): an X-ray and MF's three channels."""
+    rng = np.random.default_rng(0)
+    smooth = ndimage.gaussian_filter(rng.normal(size=(16, 4, side, side)), (0, 0, 4, 4))
+    some = (128 + 500 * smooth + rng.normal(0, 2, smooth.shape)).clip(0, 255).astype(np.uint8)
+    return some[np.arange(count) % len(some)]
+
+
+def _examples(folder: Path, count: int) -> Examples:
+    pictures, rows = _pictures(count, SIZE), np.arange(count)
+    arrays = {"cxr": pictures[:, 0], "mf": pictures[:, 1:]}
+    data = write_dataset(folder / "cache", "noise", {"id": rows.astype(str)}, arrays)
+    inputs = {name: data[name] for name in arrays}
+    return Examples(inputs=inputs, labels=rows % 3, groups=rows, classes=("a", "b", "c"))
+
+
+class _Files(Dataset):
+    """The authors' loader: each input is opened, resized and augmented with PIL, here from 512-pixel PNGs."""
+
+    def __init__(self, folder: Path, count: int) -> None:
+        self.count = count
+        self.paths = [(folder / f"cxr{i}.png", folder / f"mf{i}.png") for i in range(16)]
+        for (cxr, mf), picture in zip(self.paths, _pictures(16, 512), strict=True):
+            Image.fromarray(picture[0]).save(cxr)
+            Image.fromarray(picture[1:].transpose(1, 2, 0)).save(mf)
+        self.transform = transforms.Compose(
+            [
+                transforms.Resize((SIZE, SIZE)),
+                transforms.ColorJitter(hue=0.05, saturation=0.05),
+                transforms.RandomHorizontalFlip(),
+                transforms.RandomAffine(
+                    14, (0.08, 0.08), interpolation=transforms.InterpolationMode.BILINEAR
+                ),
+                transforms.ToTensor(),
+                transforms.Normalize(0.5, 0.25),
+            ]
+        )
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, index: int) -> list[torch.Tensor]:
+        images = [self.transform(Image.open(path).convert("RGB")) for path in self.paths[index % 16]]
+        return [*images, F.one_hot(torch.tensor(index % 3), 3).float()]
+
+
+def _plain_rate(name: str, device: torch.device, batches: Iterator[list[torch.Tensor]], warm: int) -> float:
+    """Return the images a second of a float32 eager loop, after its first ``warm`` batches."""
+    model = build_model(name).to(device)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9)
+    ends = []
+    for batch in batches:
+        *images, targets = (part.to(device, non_blocking=True) for part in batch)
+        optimizer.zero_grad()
+        loss = sigmoid_loss(model(*images), targets)
+        loss.backward()
+        optimizer.step()
+        loss.item()
+        ends.append(time.perf_counter())
+    return (len(ends) - warm) * BATCH / (ends[-1] - ends[warm - 1])
+
+
+def _fit(learner: NetworkLearner, examples: Examples, fold: Fold) -> tuple[float, float, float]:
+    """Return images a second after the first epoch, without and with validation, and that epoch's seconds."""
+    ends = {}
+
+    def note(step: Step) -> None:
+        ends[-(-step.done * learner.settings.epochs // step.total)] = time.perf_counter()
+
+    start = time.perf_counter()
+    later = learner.fit(examples, fold, note)[1:]
+    training = len(later) / sum(1 / float(point["images_per_second"]) for point in later)
+    return training, len(later) * len(fold.train) / (ends[len(ends)] - ends[1]), ends[1] - start
+
+
+def gpu_row(name: str, folder: Path, quick: bool) -> Result:
+    """Time whole epochs of a fold of the paper's size, as the first of five folds of 35 epochs runs them."""
+    device, (train, validation) = torch.device("cuda"), (640, 128) if quick else (4620, 1540)
+    rows = np.arange(train + validation)
+    settings = Settings(weights="none", epochs=2 if quick else 6, compile="never" if quick else "always")
+    fold = Fold(train=rows[:train], validation=rows[train:], seed=0, folder=folder)
+    rate, overall, first = _fit(NetworkLearner(name, settings, device), _examples(folder, len(rows)), fold)
+    loader = DataLoader(_Files(folder, BATCH * (16 if quick else 48)), BATCH, num_workers=4, pin_memory=True)
+    theirs = _plain_rate(name, device, iter(loader), warm=8)
+    return Result(
+        work=f"{name}, an epoch of {train:,} images, {torch.cuda.get_device_name(device)}",
+        seconds=train / rate,
+        baseline="float32, eager, PIL in 4 workers",
+        baseline_seconds=train / theirs,
+        target=GPU_TARGETS[name],
+        note=f"{rate:,.0f} images/s against {theirs:,.0f}; {overall:,.0f} with validation and checkpoints; "
+        f"{first:.0f} s to the end of the first epoch",
+    )
+
+
+def cpu_rows(folder: Path, quick: bool) -> Iterator[Result]:
+    """Time training and prediction on two threads."""
+    name, device, steps = "res50-pa-vit", torch.device("cpu"), 1 if quick else 2
+    rows = np.arange(steps * BATCH)
+    examples = _examples(folder, len(rows))
+    learner = NetworkLearner(name, Settings(weights="none", epochs=2), device)
+    rate, _, _ = _fit(learner, examples, Fold(train=rows, validation=rows[:0], seed=0, folder=folder))
+    batch = [torch.randn(BATCH, 3, SIZE, SIZE), torch.randn(BATCH, 3, SIZE, SIZE), torch.zeros(BATCH, 3)]
+    theirs = _plain_rate(name, device, iter([batch] * (steps + 1)), warm=1)
+
+    predictor, model = learner.load(folder), build_model(name).eval()
+    times = []
+    for _ in range(2):  # The first round warms up.
+        start = time.perf_counter()
+        predictor(examples.inputs, rows)
+        middle = time.perf_counter()
+        with torch.no_grad():
+            for _ in range(steps):
+                model(*batch[:2])
+        times = [middle - start, time.perf_counter() - middle]
+
+    dtype = str(working_dtype("auto", device)).removeprefix("torch.")
+    for work, (ours, plain) in {
+        "training": (len(rows) / rate, len(rows) / theirs),
+        "prediction": times,
+    }.items():
+        yield Result(
+            work=f"{name}, {work}, {len(rows)} images, two CPU threads",
+            seconds=ours,
+            baseline="float32, eager",
+            baseline_seconds=plain,
+            target="2x where the processor has bfloat16",
+            note=f"{len(rows) / ours:.1f} images/s; this processor computes in {dtype}",
+        )
+
+
+def run(quick: bool) -> Iterator[Result]:
+    """Yield the GPU rows where there is a GPU, then the CPU rows."""
+    for name in GPU_TARGETS if torch.cuda.is_available() else []:
+        with tempfile.TemporaryDirectory() as folder:
+            yield gpu_row(name, Path(folder), quick)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            yield from cpu_rows(Path(folder), quick)
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,70 @@
+"""``cxrtrain pretrain``."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cxrprep.cli.common import cache_option, echo_json, json_option
+from cxrprep.cli.train.options import device_option
+from cxrprep.cli.train.progress import Progress
+from cxrprep.train.networks.settings import PretrainSettings as Defaults
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--dataset", default="chexpert", help="A built dataset with CheXpert's 14 findings.")
+@click.option(
+    "--feature",
+    "features",
+    type=click.Choice(["cxr", "mf"]),
+    multiple=True,
+    default=["cxr", "mf"],
+    help="The branch to pre-train; repeat for both.",
+)
+@click.option("--out", type=click.Path(path_type=Path), default="pretrained", help="The weights' folder.")
+@click.option("--backbone", default=Defaults.backbone, help="densenet121, resnet50 or resnet18.")
+@click.option("--weights", default=Defaults.weights, help="imagenet, none, a hub repository or a file.")
+@click.option("--epochs", default=Defaults.epochs, help="Passes over the training images.")
+@click.option("--batch-size", default=Defaults.batch_size, help="Images in a step, over all processes.")
+@click.option("--learning-rate", default=Defaults.learning_rate, help="Adam's rate.")
+@click.option("--input-size", default=Defaults.input_size, help="The side to train at; 0 is the cached one.")
+@click.option("--precision", default=Defaults.precision, help="auto, float32, bfloat16 or float16.")
+@click.option("--compile", default=Defaults.compile, help="Use torch.compile: auto, always or never.")
+@click.option("--seed", default=Defaults.seed, help="Of the order of the images and their augmentation.")
+@cache_option
+@device_option
+@json_option
+def pretrain(
+    dataset: str, features: tuple[str, ...], out: Path, cache: Path, device: str, as_json: bool, **chosen: Any
+) -> None:
+    """Pre-train the branches' backbones on CheXpert.
+
+    Trains on the 14 findings with PCAM pooling and writes OUT/cxr.safetensors and OUT/mf.safetensors. The
+    same command resumes after an interruption. Then:
+
+    \b
+    cxrtrain run --model dense121-pa-vit --weights OUT/cxr.safetensors \\
+        --set mf_weights=OUT/mf.safetensors
+    """
+    settings = Defaults(**chosen)
+
+    from cxrprep.cache import open_dataset
+    from cxrprep.train.networks import distributed
+    from cxrprep.train.networks.pretrain import pretrain_branches
+    from cxrprep.train.runs.device import choose_device
+
+    first, progress = distributed.rank() == 0, Progress()
+    show = progress if first else lambda step: None
+    try:
+        results = pretrain_branches(
+            open_dataset(cache, dataset), features, out, settings, choose_device(device), show
+        )
+    finally:
+        progress.clear()
+    if first and as_json:
+        echo_json([asdict(result) for result in results])
+    elif first:
+        for result in results:
+            auc = "undefined" if result.validation_auc is None else f"{result.validation_auc:.3f}"
+            click.echo(f"{result.path}\tepoch {result.epoch}\tvalidation AUC {auc}")

@@ -1,0 +1,1 @@
+"""Training, prediction and explanation for networks that read cached images."""

@@ -1,0 +1,83 @@
+"""Batches of cached images on the training device, whether or not they all fit there."""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cxrprep.train.learner import Indices, Rows
+
+CPU_ROOM = 2**30
+"""Bytes of images held in main memory. Reading a batch costs little beside a step on a CPU."""
+READERS = 4
+
+
+def room(device: torch.device) -> int:
+    """Return how many bytes of images to keep on ``device``, leaving most of it for the model."""
+    return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else CPU_ROOM
+
+
+def in_batches(rows: Indices, size: int) -> list[Indices]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def _send(array: np.ndarray, device: torch.device) -> Tensor:
+    """Copy to the device without waiting for the work that is queued there."""
+    tensor = torch.from_numpy(np.ascontiguousarray(array))
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+def stream(
+    features: Sequence[Rows], batches: Iterable[Indices], device: torch.device
+) -> Iterator[list[Tensor]]:
+    """Yield each feature's rows for every batch, while threads read the next few from the cache."""
+    with ThreadPoolExecutor(READERS) as pool:
+        ahead: deque[Future[list[np.ndarray]]] = deque()
+        for batch in batches:
+            ahead.append(pool.submit(lambda rows: [feature[rows] for feature in features], batch))
+            if len(ahead) > READERS:
+                yield [_send(array, device) for array in ahead.popleft().result()]
+        for reading in ahead:
+            yield [_send(array, device) for array in reading.result()]
+
+
+class Images:
+    """Some features of a run's images: on the device as bytes if they fit, and otherwise streamed."""
+
+    def __init__(self, features: Sequence[Rows], device: torch.device) -> None:
+        self.features = features
+        self.device = device
+        self.held: list[Tensor] = []
+        if sum(math.prod(feature.shape) for feature in features) <= room(device):
+            held = [torch.empty(feature.shape, dtype=torch.uint8, device=device) for feature in features]
+            batches = in_batches(np.arange(len(features[0])), 256)
+            for rows, parts in zip(batches, stream(features, batches, device), strict=True):
+                for whole, part in zip(held, parts, strict=True):
+                    whole[rows[0] : rows[-1] + 1] = part
+            self.held = held
+
+    def batches(self, batches: Iterable[Indices]) -> Iterator[list[Tensor]]:
+        """Yield each feature's rows, as they are cached, for every batch."""
+        if not self.held:
+            yield from stream(self.features, batches, self.device)
+            return
+        for batch in batches:
+            rows = _send(batch, self.device)
+            yield [whole.index_select(0, rows) for whole in self.held]
+
+    def statistics(self, rows: Indices) -> tuple[Tensor, Tensor]:
+        """Return the mean and deviation of ``rows`` on a scale of [0, 1], each (features, 3)."""
+        counts = torch.zeros(len(self.features), 3, 256, dtype=torch.int64, device=self.device)
+        for parts in self.batches(in_batches(rows, 256)):
+            for histograms, part in zip(counts, parts, strict=True):
+                channels = [part] if part.ndim == 3 else part.unbind(dim=1)
+                histograms += torch.stack([c.flatten().bincount(minlength=256) for c in channels])
+        shares = counts.cpu().double() / counts.sum(dim=-1, keepdim=True).cpu()
+        levels = torch.arange(256, dtype=torch.float64) / 255
+        mean = shares @ levels
+        deviation = (shares * (levels - mean[..., None]) ** 2).sum(dim=-1).sqrt()
+        return mean.float(), deviation.clamp(min=1 / 255).float()

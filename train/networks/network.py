@@ -1,0 +1,51 @@
+"""A model with its preprocessing, so that training, prediction and export cannot differ in it."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from cxrprep.train.models.resample import resize
+from cxrprep.train.networks.augment import Augmentation
+
+
+class Network(nn.Module):
+    """Maps cached uint8 images, (B, H, W) or (B, 3, H, W) for each feature, to logits.
+
+    ``mean`` and ``deviation`` are buffers, so they are saved with the weights.
+    """
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, model: nn.Module, features: int, size: int, augmentation: Augmentation) -> None:
+        super().__init__()
+        self.model = model
+        self.size = size
+        self.augmentation = augmentation
+        self.tone: nn.Module = nn.Identity()
+        """Applied to images in [0, 1] just before they are normalised."""
+        self.register_buffer("mean", torch.zeros(features, 3))
+        self.register_buffer("deviation", torch.ones(features, 3))
+
+    def prepare(self, cached: Sequence[Tensor], draws: Tensor | None = None) -> list[Tensor]:
+        """Return the model's (B, 3, size, size) inputs, augmented if there are ``draws``."""
+        with torch.autocast(cached[0].device.type, enabled=False):
+            planes = [resize((x[:, None] if x.ndim == 3 else x) / 255, self.size) for x in cached]
+            if draws is not None:
+                together = self.augmentation.apply(torch.cat(planes, dim=1), draws)
+                planes = list(together.split([x.shape[1] for x in planes], dim=1))
+            return [
+                ((self.tone(x) - mean[:, None, None]) / deviation[:, None, None]).contiguous(
+                    memory_format=torch.channels_last
+                )
+                for x, mean, deviation in zip(planes, self.mean, self.deviation, strict=True)
+            ]
+
+    def forward(self, cached: Sequence[Tensor], draws: Tensor | None = None) -> Tensor:
+        return self.model(*self.prepare(cached, draws)).float()
+
+
+def probabilities(logits: Tensor, loss: str) -> Tensor:
+    """Return each class's probability. Under the ``sigmoid`` loss they need not sum to 1."""
+    return logits.sigmoid() if loss == "sigmoid" else logits.softmax(dim=1)

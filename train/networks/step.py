@@ -1,0 +1,132 @@
+"""One optimiser step. On a GPU, augmentation, both passes and the update are replayed as one CUDA graph."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from cxrprep.train.models.classifier import Classifier
+from cxrprep.train.networks import distributed
+from cxrprep.train.networks.hardware import autocast
+from cxrprep.train.networks.network import Network
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+"""From logits and 0/1 targets, both (B, classes), to one number."""
+COMPILE_PIXELS = 300_000 * 2 * 224**2
+"""Training on this many pixels, over all branches, wins back the time that compiling takes."""
+
+
+def _optimizer(name: str, parameters: Iterable[nn.Parameter], rate: Tensor) -> torch.optim.Optimizer:
+    if name == "adam":
+        return torch.optim.Adam(parameters, lr=rate, fused=True, capturable=rate.is_cuda)
+    return torch.optim.SGD(parameters, lr=rate, momentum=0.9, fused=True)
+
+
+class Stepper:
+    """Trains one network in place. Folds reuse it through `restart`, and so share compiled code and graph."""
+
+    def __init__(
+        self, network: Network, loss: Loss, optimizer: str, device: torch.device, dtype: torch.dtype
+    ) -> None:
+        self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.device, self.dtype = device, dtype
+        self._loss = loss
+        self._rate = torch.zeros((), device=device)
+        self._optimizer = _optimizer(optimizer, network.parameters(), self._rate)
+        self._scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
+        self._compiled = False
+        self._graph: torch.cuda.CUDAGraph | None = None
+        self._slots: list[Tensor] = []
+        shared = distributed.world_size() > 1
+        self._forward = DistributedDataParallel(network, broadcast_buffers=False) if shared else network
+        self._graphed = device.type == "cuda" and not shared
+        # A step of zero length makes the optimiser's state, so that a checkpoint can be copied into it.
+        for parameter in network.parameters():
+            parameter.grad = torch.zeros_like(parameter)
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        self._forget_momentum()
+
+    def state(self) -> dict[str, Tensor]:
+        """Return every tensor that a step changes, sharing their memory."""
+        state = self.network.state_dict(prefix="network.")
+        for name, parameter in self.network.named_parameters():
+            state |= {f"{kind}.{name}": value for kind, value in self._optimizer.state[parameter].items()}
+        return state
+
+    def restart(self, start: Network) -> None:
+        """Take the weights of ``start`` and forget all training."""
+        self.network.load_state_dict(start.state_dict())
+        self._forget_momentum()
+
+    def consider_compiling(self, when: str, images: int) -> None:
+        """Use torch.compile from now on if ``when`` is ``always``, or ``auto`` and ``images`` will repay it."""
+        pixels = images * len(self.network.mean) * self.network.size**2
+        repaid = self._graphed and pixels >= COMPILE_PIXELS
+        if not self._compiled and (when == "always" or (when == "auto" and repaid)):
+            model = self.network.model
+            for region in model.regions() if isinstance(model, Classifier) else [model]:
+                region.compile(dynamic=False)
+            self._compiled, self._graph = True, None
+
+    def __call__(self, images: Sequence[Tensor], targets: Tensor, draws: Tensor, rate: Tensor) -> Tensor:
+        """Take a step and return its loss, which the next step may overwrite. Does not wait for a GPU."""
+        self._rate.copy_(rate)
+        inputs = [*images, targets, draws]
+        if not self._graphed:
+            return self._step(inputs)
+        if self._graph is None or self._slots[0].shape != inputs[0].shape:
+            self._graph = self._capture(inputs)
+        for slot, value in zip(self._slots, inputs, strict=True):
+            slot.copy_(value)
+        self._graph.replay()
+        return self._replayed_loss
+
+    @torch.no_grad()
+    def logits(self, batches: Iterable[Sequence[Tensor]]) -> Tensor:
+        """Return the network's answers for unaugmented batches, on the CPU."""
+        self.network.eval()
+        try:
+            # Compiling again for evaluation would cost more than it saves.
+            with torch.compiler.set_stance("force_eager"), autocast(self.device, self.dtype):
+                return torch.cat([self.network(images) for images in batches]).cpu()
+        finally:
+            self.network.train()
+
+    def _forget_momentum(self) -> None:
+        for state in self._optimizer.state.values():
+            for value in state.values():
+                value.zero_()
+
+    def _step(self, inputs: Sequence[Tensor]) -> Tensor:
+        *images, targets, draws = inputs
+        self._optimizer.zero_grad()
+        # All the regions of one class count against one limit. A failed compilation falls back to eager.
+        with torch._dynamo.config.patch(recompile_limit=64, suppress_errors=True):
+            with autocast(self.device, self.dtype):
+                logits = self._forward(images, draws)
+            loss = self._loss(logits, targets)
+            self._scaler.scale(loss).backward()
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        return loss.detach()
+
+    def _capture(self, inputs: Sequence[Tensor]) -> torch.cuda.CUDAGraph:
+        """Record a step. The rehearsals, in which kernels are compiled and chosen, are then undone."""
+        self._graph = None
+        self._slots = [value.clone() for value in inputs]
+        before = {name: value.clone() for name, value in self.state().items()}
+        graph = torch.cuda.CUDAGraph()
+        stream = torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.backends.cudnn.flags(enabled=True, benchmark=self._compiled):
+            with torch.cuda.stream(stream):
+                for _ in range(2):
+                    self._step(self._slots)
+            self._optimizer.zero_grad()
+            with torch.cuda.graph(graph, stream=stream):
+                self._replayed_loss = self._step(self._slots)
+        for name, value in self.state().items():
+            value.copy_(before[name])
+        return graph
