@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from cxrprep.manifests.columns import FRAME, MEMBER, REQUIRED
+from cxrprep.manifests.columns import FINDINGS, FRAME, MEMBER, REQUIRED
 from cxrprep.manifests.errors import InputError
 
 
@@ -26,7 +26,8 @@ def as_manifest(table: pd.DataFrame, source: str) -> pd.DataFrame:
     An id defaults to the image's location. A row that is repeated whole counts once.
     """
     table = table.fillna("").astype(str)
-    others = sorted(name for name in table.columns if name not in REQUIRED and (table[name] != "").any())
+    used = (name for name in table.columns if name in FINDINGS or (table[name] != "").any())
+    others = sorted(name for name in used if name not in REQUIRED)
     manifest = pd.DataFrame({name: text_column(table, name) for name in (*REQUIRED, *others)})
     manifest = manifest.reset_index(drop=True)
     where = pd.Series(locations(manifest), dtype=str)

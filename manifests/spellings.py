@@ -15,34 +15,23 @@ from cxrprep.manifests.columns import (
     WINDOW,
 )
 
-
-def _words(text: str) -> tuple[str, ...]:
-    return tuple(text.split())
-
-
-SPELLINGS: Mapping[str, tuple[str, ...]] = {
-    "path": _words(
-        "path file filename image file_path image_path img_path relative_path dicom_path image_file image_filename "
-        "image_name image_index img fname paths files filenames images image_id img_id dicom_id"
-    ),
-    "id": _words("id image_id img_id"),
-    "label": _words(
-        "label class diagnosis finding category target class_name finding_labels labels dx ground_truth"
-    ),
-    "patient_id": _words(
-        "patient_id subject_id participant_id person_id pat_id pt_id pid patient_number patient_no patient_nr "
-        "patient_code mrn medical_record_number patient subject participant case_id case patient_name"
-    ),
-    "view": _words("view view_position projection"),
-    "source": _words("source data_source site hospital institution centre center"),
-    MASK: _words("mask mask_path mask_file lung_mask"),
-    SPLIT: _words("split subset set partition"),
-    "sex": _words("sex gender patient_sex patient_gender"),
-    "age": _words("age patient_age"),
-    **{
-        name: (name,)
-        for name in (MEMBER, FRAME, SIDECAR, INVERT, ROTATE, WINDOW, COLLECTION, *FINDINGS)
-        + _words("modality manufacturer origin licence license severity")
-    },
+_NAMED_ALIKE = "modality manufacturer origin licence license severity"
+_SPELLINGS = {
+    "path": "path file filename image file_path image_path img_path relative_path dicom_path image_file "
+    "image_filename image_name image_index img fname paths files filenames images image_id img_id dicom_id",
+    "id": "id image_id img_id",
+    "label": "label class diagnosis finding category target class_name finding_labels labels dx ground_truth",
+    "patient_id": "patient_id subject_id participant_id person_id pat_id pt_id pid patient_number patient_no "
+    "patient_nr patient_code mrn medical_record_number patient subject participant case_id case patient_name",
+    "view": "view view_position projection",
+    "source": "source data_source site hospital institution centre center",
+    MASK: "mask mask_path mask_file lung_mask",
+    SPLIT: "split subset set partition",
+    "sex": "sex gender patient_sex patient_gender",
+    "age": "age patient_age",
+    **{name: name for name in (MEMBER, FRAME, SIDECAR, INVERT, ROTATE, WINDOW, COLLECTION, *FINDINGS)},
+    **{name: name for name in _NAMED_ALIKE.split()},
 }
+
+SPELLINGS: Mapping[str, tuple[str, ...]] = {role: tuple(names.split()) for role, names in _SPELLINGS.items()}
 """Also all that is kept of a user's table unasked, since any other column might identify a person."""

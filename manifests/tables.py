@@ -1,10 +1,12 @@
 """CSV, TSV and xlsx files as people save them, read and written with every cell as text."""
 
 import csv
+import gzip
 import io
 import itertools
 import re
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TextIO
@@ -31,12 +33,17 @@ class NoHeaderError(InputError):
 
 
 def read_text(path: Path) -> str:
-    """Return a UTF-8 file's text, with every kind of line ending as ``\\n``."""
+    """Return the text of a UTF-8 file, perhaps gzipped, with every kind of line ending as ``\\n``."""
     if not path.exists() or path.is_dir():
         raise InputError(f"There is no file {path}.")
     _check_size(path, path.stat().st_size)
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as stream:
+            text = "".join(itertools.islice(iter(lambda: stream.read(1 << 20), ""), (MAX_BYTES >> 20) + 1))
+        _check_size(path, len(text))
+        return text
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is damaged ({error}). Download it again.") from error
     except UnicodeDecodeError as error:
         raise InputError(
             f"{path} is not in the UTF-8 encoding (byte {error.start}). Save it as 'CSV UTF-8' or as xlsx."

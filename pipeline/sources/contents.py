@@ -106,7 +106,7 @@ def _contents(paths: list[str], root: Path, options: ScanOptions) -> dict[str, C
 def _inspect(key: bytes, path: Path) -> Contents:
     """Only the pseudonym leaves this function, since its answer is kept in the cache."""
     from cxrprep.pipeline.readers.decode import frame_count, looks_like_image
-    from cxrprep.pipeline.readers.dicom import read_header
+    from cxrprep.pipeline.readers.dicom_header import read_header
 
     if not path.is_file():
         return {"skip": "not a regular file"}

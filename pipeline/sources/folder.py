@@ -1,5 +1,6 @@
 """The user's own images, one sub-folder a class."""
 
+import itertools
 import os
 from pathlib import Path
 
@@ -76,7 +77,8 @@ def _meanings(folders: set[str]) -> dict[str, tuple[str, str]]:
     """Return the class and the part of a split that each folder's path stands for."""
     levels = {folder: folder.split("/") if folder else [] for folder in folders}
     # Unzipping often wraps the classes in one more folder.
-    wrappers = os.path.commonprefix([names for names in levels.values() if names])
+    rungs = zip(*filter(None, levels.values()), strict=False)
+    wrappers = [names[0] for names in itertools.takewhile(lambda names: len(set(names)) == 1, rungs)]
     below = {name for names in levels.values() for name in names[len(wrappers) :][:1]}
     wrapped = any(canonical_label(name) in CLASSES or canonical_part(name) in PARTS for name in below)
     if wrapped and not any(

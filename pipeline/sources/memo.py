@@ -28,12 +28,12 @@ def remembered(
     paths: Iterable[str],
     options: ScanOptions,
     *,
-    threads: bool = False,
+    slow: bool = False,
 ) -> dict[str, T | None]:
     """Return ``read(root / path)``, a JSON value, for each path; None for a file that cannot be opened.
 
     Answers are kept in ``options.memo`` with each file's size and times, and saved as they come, so that an
-    interrupted scan goes on where it stopped. Use ``threads`` for a reader that releases the interpreter lock.
+    interrupted scan goes on where it stopped. ``slow`` says that each file is worth a process.
     """
     stamps = {path: _stamp(os.path.join(root, path)) for path in paths}
     place = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
@@ -50,7 +50,7 @@ def remembered(
     fresh = [path for path, stamp in stamps.items() if stamp and known.get(path, [None])[0] != stamp]
     saved = time.monotonic()
     for path, answer in zip(
-        fresh, _read_all(read, [root / p for p in fresh], options.workers, threads), strict=True
+        fresh, _read_all(read, [root / p for p in fresh], options.workers, slow), strict=True
     ):
         known[path] = [stamps[path] if answer else None, answer[0] if answer else None]
         if time.monotonic() - saved > _SAVE_SECONDS:
@@ -78,21 +78,18 @@ def _attempt(read: Callable[[Path], T], path: Path) -> list[T]:
 
 
 def _read_all(
-    read: Callable[[Path], T], paths: Sequence[Path], workers: int | None, threads: bool
+    read: Callable[[Path], T], paths: Sequence[Path], workers: int | None, slow: bool
 ) -> Iterator[list[T]]:
     """Read in this process until the pace shows that the rest is worth sharing out."""
     done, start = 0, 0.0
     while done < len(paths):
         spent = time.monotonic() - start
-        slow = threads or (
-            done > 1 and spent > 0.1 and spent / (done - 1) * (len(paths) - done) > _WORTH_PROCESSES
-        )
-        if slow and workers != 1 and len(paths) - done > 1:
+        left = len(paths) - done
+        worth = slow or (done > 1 and spent > 0.1 and spent / (done - 1) * left > _WORTH_PROCESSES)
+        if worth and workers != 1 and left > 1:
             import joblib
 
-            pool = joblib.Parallel(
-                workers or -1, prefer="threads" if threads else "processes", return_as="generator"
-            )
+            pool = joblib.Parallel(workers or -1, return_as="generator")
             yield from pool(joblib.delayed(_attempt)(read, path) for path in paths[done:])
             return
         yield _attempt(read, paths[done])

@@ -1,6 +1,5 @@
 """The override table, in which the user excludes, inverts, rotates or re-windows single images."""
 
-import math
 import re
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
@@ -13,6 +12,7 @@ from cxrprep.manifests.errors import InputError
 from cxrprep.manifests.names import NameIndex
 from cxrprep.manifests.spellings import SPELLINGS
 from cxrprep.manifests.tables import find_column, read_table
+from cxrprep.pipeline.readers.options import parse_window
 
 OVERRIDES = "overrides.csv"
 """Applied unasked if it lies in the root."""
@@ -35,10 +35,10 @@ def _rotation(text: str) -> str:
 
 
 def _window(text: str) -> str:
-    match = re.fullmatch(r"([-+]?\d+(?:\.\d*)?)\s*/\s*(\d+(?:\.\d*)?)", text)
-    if not match or not 0 < float(match[2]) < math.inf:
-        raise ValueError("centre/width with a width above 0, such as 2048/4096 or -600/1500")
-    return f"{float(match[1]):.15g}/{float(match[2]):.15g}"
+    try:
+        return "/".join(f"{number:.15g}" for number in parse_window(text))
+    except InputError:
+        raise ValueError("centre/width with a width above 0, such as 2048/4096 or -600/1500") from None
 
 
 def _frame(text: str) -> str:

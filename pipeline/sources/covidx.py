@@ -1,0 +1,137 @@
+"""COVIDx: folders of images, and a text list for each part with lines of ``patient file label [source]``."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from cxrprep.manifests.columns import COLLECTION, SPLIT
+from cxrprep.manifests.errors import InputError
+from cxrprep.manifests.labels import PARTS, canonical_part
+from cxrprep.manifests.tables import read_text
+from cxrprep.pipeline.sources.files import IMAGES, walk
+from cxrprep.pipeline.sources.found import Found, Row
+from cxrprep.pipeline.sources.options import ScanOptions
+
+_LIST = re.compile(r"(train|val|test)(|_split.*|_covidx.*?)\.txt(?:\.gz)?", re.IGNORECASE)
+_LABELS = {
+    "normal": "normal",
+    "pneumonia": "pneumonia",
+    "covid-19": "covid19",
+    "positive": "covid19",
+    "negative": "negative",  # Normal and pneumonia, mixed.
+}
+_SPELT = {"rnsa": "rsna", "stonybrook": "sbu"}
+_ID_PREFIXES = {"ricord": "MIDRC-RICORD-1C-", "bimcv": "sub-"}
+"""What COVIDx cut off the patient ids of the collections that it copies."""
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_HANNOVER = re.compile(r"[0-9a-f]{8}\.jpg")
+
+
+def scan(root: Path, options: ScanOptions) -> Found:
+    files = walk(root)
+    images = defaultdict(list)
+    for path in files:
+        if path.lower().endswith(IMAGES):
+            images[_loosely(posixpath.basename(path))].append(path)
+    versions = {
+        name: _rows(lists, images) for name, lists in _versions(root, files, options.manifest).items()
+    }
+    on_disk = {path for paths in images.values() for path in paths}
+
+    def merit(version: str) -> tuple[bool, bool, float, int]:
+        rows = versions[version].rows
+        assert isinstance(rows, list)
+        present = sum(row["path"] in on_disk for row in rows)
+        share = present / max(len(rows), 1)
+        return share >= 0.5, all(row["label"] != "negative" for row in rows), round(share, 1), present
+
+    if not versions or not (score := merit(best := max(versions, key=merit)))[-1]:
+        return Found([])
+    found = versions[best]
+    found.notes.insert(
+        0, f"Lists used: {best}." + (" Choose others with --manifest." if len(versions) > 1 else "")
+    )
+    if not score[1]:
+        found.notes.append(
+            "These lists are two-class: 'negative' mixes normal and pneumonia. For three classes, put the "
+            "same version's A lists, such as train_COVIDx9A.txt and test_COVIDx9A.txt, in the root."
+        )
+    assert isinstance(found.rows, list)
+    named = {row["path"] for row in found.rows} | {path for path, _ in found.left_out}
+    found.left_out += [(path, "in no list") for path in sorted(on_disk - named)]
+    return found
+
+
+def read_list(path: Path) -> Iterator[Row]:
+    """Yield a list's lines. The label is the last word that is one, since a patient's id may hold a space."""
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if not (words := line.split()):
+            continue
+        at = next((i for i in range(len(words) - 1, 1, -1) if words[i].lower() in _LABELS), None)
+        if at is None:
+            raise InputError(
+                f"{path}, line {number}: expected 'patient file label [source]' with one of the labels "
+                f"{', '.join(_LABELS)}, but found {line.strip()[:200]!r}."
+            )
+        patient, file, stated = " ".join(words[: at - 1]), words[at - 1], " ".join(words[at + 1 :]).lower()
+        source = _SPELT.get(stated, stated) or ("rsna" if _UUID.fullmatch(patient) else "covidx")
+        if source == "cohen" and _HANNOVER.fullmatch(file):
+            source = "ir"
+        prefix = _ID_PREFIXES.get(source, "")
+        yield {
+            "id": file,
+            "source": source,
+            "patient_id": prefix + patient.removeprefix(prefix),
+            "label": _LABELS[words[at].lower()],
+            COLLECTION: "covidx",
+        }
+
+
+def _loosely(name: str) -> str:
+    """``COVID(1).png`` is ``COVID-1.png`` in some downloads."""
+    return re.sub(r" ?\((\d+)\)", r"-\1", name.lower()) if "(" in name else name.lower()
+
+
+def _versions(root: Path, files: list[str], given: Path | None) -> dict[str, list[Path]]:
+    """Return each version's lists by their names. One list that is given brings those of its other parts."""
+    if given is None:
+        paths = [root / path for path in files if _LIST.fullmatch(posixpath.basename(path))]
+    elif given.is_dir():
+        paths = sorted(given.iterdir())
+    elif given.exists() and (match := _LIST.fullmatch(given.name)):
+        beside = sorted(given.parent.iterdir())
+        paths = [p for p in beside if (other := _LIST.fullmatch(p.name)) and other[2] == match[2]]
+    else:
+        return {given.name: [given]}
+    groups = defaultdict(list)
+    for path in paths:
+        if match := _LIST.fullmatch(path.name):
+            groups[path.parent, match[2].lower()].append(path)
+    return {", ".join(path.name for path in lists): lists for lists in groups.values()}
+
+
+def _rows(lists: list[Path], images: dict[str, list[str]]) -> Found:
+    rows: dict[str, Row] = {}
+    disputed = set()
+    for path in sorted(lists, key=lambda path: not path.name.lower().startswith("train")):
+        folder = match[1].lower() if (match := _LIST.fullmatch(path.name)) else ""
+        part = canonical_part(folder)
+        assert part in ("", *PARTS)
+        for row in read_list(path):
+            # Versions moved images between the folders, so the list's own folder is only preferred.
+            file = row["id"]
+            place = min(
+                images.get(_loosely(file)) or [posixpath.join(folder, file)],
+                key=lambda p: (not p.endswith(f"/{file}"), f"/{folder}/" not in f"/{p}", p.count("/")),
+            )
+            if rows.setdefault(file, row | {"path": place, SPLIT: part})["label"] != row["label"]:
+                disputed.add(file)
+    left_out = [(rows.pop(file)["path"], "listed twice with different labels") for file in sorted(disputed)]
+    notes = []
+    if wrong := sum(row["source"] == "ir" and row["label"] == "negative" for row in rows.values()):
+        notes.append(
+            f"The lists call {wrong} images of COVID-19 patients (source ir) negative. They are kept so."
+        )
+    return Found(list(rows.values()), left_out, notes)

@@ -1,0 +1,27 @@
+import os
+
+from cxrprep.pipeline.sources.memo import remembered
+from cxrprep.pipeline.sources.options import ScanOptions
+from tests.pipeline.sources.trees import put
+
+
+def test_processes_answer_in_order(tmp_path):
+    put(tmp_path, {"a": "1", "b": "22", "c": "333"})
+
+    sizes = remembered("sizes", os.path.getsize, tmp_path, "cxab", ScanOptions(workers=2), slow=True)
+
+    assert sizes == {"c": 3, "x": None, "a": 1, "b": 2}
+
+
+def test_a_damaged_memo_and_a_read_that_failed_are_done_again(tmp_path):
+    options = ScanOptions(memo=tmp_path / "memo")
+    put(tmp_path, {"a": "1"})
+
+    def refused(path):
+        raise PermissionError(path)
+
+    assert remembered("sizes", refused, tmp_path, "a", options) == {"a": None}
+    assert remembered("sizes", os.path.getsize, tmp_path, "a", options) == {"a": 1}
+    assert remembered("sizes", refused, tmp_path, "a", options) == {"a": 1}
+    next(options.memo.iterdir()).write_bytes(b"torn")
+    assert remembered("sizes", os.path.getsize, tmp_path, "a", options) == {"a": 1}
