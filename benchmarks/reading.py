@@ -2,6 +2,7 @@
 
 import io
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -26,7 +27,7 @@ _VIEWS = (View(size=512), View(size=256, stretch=True), View(size=224))
 
 
 def radiograph(seed: int, shape: tuple[int, int] = SHAPE) -> NDArray[np.uint16]:
-    """Return a synthetic 12-bit chest. Its noise lets lossless JPEG pack it about 2.4 to 1, like a real one."""
+    """Return a synthetic 12-bit chest. With its noise, lossless JPEG packs it about 2.4 to 1."""
     rng = np.random.default_rng(seed)
     image = 4095 * resize(phantom(rng, LABELS[seed % 3], (600, 500)), shape)
     image += 14 * rng.standard_normal(shape, np.float32)
@@ -65,6 +66,7 @@ def monai_baseline(size: int = 224) -> Callable[[Path], object]:
     import torch
     from monai.transforms import Compose, LoadImage, Resize, ScaleIntensity
 
+    warnings.filterwarnings("ignore", module="monai")  # Radiographs have no patient orientation.
     torch.set_num_threads(1)
     return Compose(
         [LoadImage(image_only=True, ensure_channel_first=True), ScaleIntensity(), Resize((size, size))]

@@ -5,6 +5,7 @@ import importlib
 import itertools
 import os
 import re
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -139,17 +140,20 @@ def read_image(
     """
     path = Path(path)
     data = path.read_bytes()
-    description = None if sidecar is None else Path(sidecar).read_bytes()
-    if sidecar is None and identify(data) == ("png", "png") and path.with_suffix(".json").is_file():
-        from cxrprep.pipeline.readers.sidecar import looks_like_sidecar
-
-        beside = path.with_suffix(".json").read_bytes()
-        description = beside if looks_like_sidecar(beside) else None
+    description = sidecar_beside(path, data) if sidecar is None else Path(sidecar).read_bytes()
     request, reading = Request(frame=frame, window=window), Reading(voi=voi, ct_window=ct_window)
     try:
         return next(decode(data, [request], sidecar=description, reading=reading)).full()
     except UnreadableImageError as error:
         raise UnreadableImageError(f"Cannot read {path}: {error}.") from error
+
+
+def sidecar_beside(path: Path, data: bytes) -> bytes | None:
+    """Return the ``.json`` file of the same name beside a PNG, if it is DICOM JSON, even if it is damaged."""
+    if identify(data) != ("png", "png") or not path.with_suffix(".json").is_file():
+        return None
+    beside = path.with_suffix(".json").read_bytes()
+    return beside if re.search(rb'"[0-9A-Fa-f]{8}"\s*:', beside) else None
 
 
 def _reader(data: bytes) -> tuple[str, Reader]:
@@ -163,16 +167,39 @@ def _reader(data: bytes) -> tuple[str, Reader]:
     return found[0], cast(Reader, importlib.import_module(f"cxrprep.pipeline.readers.{found[1]}"))
 
 
+class _Quiet:
+    """Ignores warnings while any thread decodes. Threads that each used `catch_warnings` would undo each other."""
+
+    def __init__(self) -> None:
+        self._lock, self._threads, self._restore = threading.Lock(), 0, contextlib.ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._threads:
+                self._restore.enter_context(warnings.catch_warnings(action="ignore"))
+            self._threads += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._threads -= 1
+            if not self._threads:
+                self._restore.close()
+
+
+_quiet = _Quiet()
+
+
 @contextlib.contextmanager
 def decoding(name: str) -> Iterator[None]:
     """Turn whatever a library raises on a damaged file into one error."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # pydicom's warnings quote the header.
+        with _quiet:  # pydicom's warnings quote the header.
             yield
     except (UnreadableImageError, ImportError, MemoryError):
         raise
     except Exception as error:
         # A library's own words may quote the header too, so only the kind of error is passed on.
         raise UnreadableImageError(
-            f"its {name} data is damaged or cut short ({type(error).__name__}); copy or download the file again"
+            f"its {name} data is damaged or cut short ({type(error).__name__}); "
+            "copy or download the file again"
         ) from None

@@ -13,14 +13,12 @@ from pydicom.pixels import apply_color_lut
 
 from cxrprep.manifests.errors import UnreadableImageError
 from cxrprep.pipeline.readers import jpeg, jpeg2000
-from cxrprep.pipeline.readers.dicom_header import PIXELS, Parsed, inflate, parse
+from cxrprep.pipeline.readers.dicom_header import PIXELS, UNDEFINED_LENGTH, Parsed, inflate, parse
 from cxrprep.pipeline.readers.dicom_header import read_header as read_header
 from cxrprep.pipeline.readers.greyscale import describe, text
 from cxrprep.pipeline.readers.jpeg import Decoded
 from cxrprep.pipeline.readers.options import Reading
 from cxrprep.pipeline.readers.stored import Stored, check_frame, check_size, check_unpacked, cut_short, plain
-
-_ENCAPSULATED = 0xFFFFFFFF
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -44,7 +42,7 @@ def count(data: bytes) -> int:
 def frames(data: bytes, indices: Sequence[int], reading: Reading) -> Iterator[Stored]:
     parsed = parse(io.BytesIO(data))
     layout = _layout(parsed)
-    if parsed.pixel_length == _ENCAPSULATED:
+    if parsed.pixel_length == UNDEFINED_LENGTH:
         decoded = _compressed_frames(data, parsed, layout, indices, reading)
     else:
         decoded = _native_frames(data, parsed, layout, indices)
@@ -96,7 +94,8 @@ def _native_frames(data: bytes, parsed: Parsed, layout: _Layout, indices: Sequen
         data = inflate(data[parsed.dataset_start :], parsed.pixel_start + length)
     if min(parsed.pixel_length, len(data) - parsed.pixel_start) < length:
         raise cut_short("its pixel data")
-    if parsed.pixel_length - length >= max(rows, 2) * dtype.itemsize and parsed.pixel_length % length:
+    # Some writers pad the data, but a whole number of further columns means that every row would be sheared.
+    if parsed.pixel_length > length + 1 and parsed.pixel_length % (rows * dtype.itemsize) == 0:
         raise UnreadableImageError(f"it has more pixel data than fits its size of {rows} x {cols}")
     shift = int(parsed.header.get("HighBit") or 0) + 1 - layout.bits
     for index in indices:
@@ -161,7 +160,7 @@ def _interpret(decoded: Decoded, parsed: Parsed, layout: _Layout, index: int) ->
     if pixels.ndim == 3:
         raise UnreadableImageError("its header says monochrome, but its pixel data is in colour")
 
-    # Lossy coding overshoots Bits Stored, and JPEG 2000 may disagree with it: there the stream's own depth holds.
+    # Lossy coding overshoots Bits Stored and JPEG 2000 may differ from it: then the stream's depth holds.
     signed_in_stream = pixels.dtype.kind == "i"
     patterns = decoded.exact or (layout.signed and not signed_in_stream)
     if pixels.dtype.kind != "f":

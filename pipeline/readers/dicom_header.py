@@ -8,14 +8,17 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from pydicom import Dataset, uid
+from pydicom.dataelem import RawDataElement
 from pydicom.filereader import read_dataset
 from pydicom.multival import MultiValue
 from pydicom.sequence import Sequence
 from pydicom.tag import Tag
 
+from cxrprep.manifests.errors import UnreadableImageError
 from cxrprep.pipeline.readers.decode import HEAD, decoding, identify
 
 FLOAT_PIXELS, DOUBLE_PIXELS, PIXELS = 0x7FE00008, 0x7FE00009, 0x7FE00010
+UNDEFINED_LENGTH = 0xFFFFFFFF
 _DEFLATED_HEADER = 1 << 24
 """How much of a deflated file is unpacked to find its header."""
 
@@ -88,10 +91,18 @@ def read_header(path: str | os.PathLike[str], keywords: Iterable[str]) -> dict[s
         with decoding("dicom"):
             parsed = parse(file, min(int(max(tags.values(), default=0)), PIXELS))
             header = parsed.header
+            if any(_torn(header.get_item(tag)) for tag in tags.values()):
+                raise UnreadableImageError("its header is cut short; copy or download the file again")
             found = {key: _as_text(header[tag].value) if tag in header else "" for key, tag in tags.items()}
     if "TransferSyntaxUID" in found:
         found["TransferSyntaxUID"] = str(parsed.syntax)
     return found
+
+
+def _torn(element: object) -> bool:
+    return (
+        isinstance(element, RawDataElement) and len(element.value or b"") < element.length < UNDEFINED_LENGTH
+    )
 
 
 def _as_text(value: object) -> str:

@@ -26,7 +26,7 @@ def frames(data: bytes, indices: Sequence[int], reading: Reading) -> Iterator[St
 
 
 def decompress(stream: bytes, side: int = 0) -> Decoded:
-    """Decode a stream. Given ``side``, stop at the coarsest level with that many pixels a side, if it can be."""
+    """Decode a stream. Given ``side``, try to stop at the coarsest level with that many pixels a side."""
     start = stream.index(b"\xff\x4f\xff\x51")
     right, bottom, left, top, channels, depth = struct.unpack_from(">4I16xHB", stream, start + 8)
     rows, cols, precision, signed = bottom - top, right - left, (depth & 0x7F) + 1, depth > 0x7F

@@ -18,9 +18,8 @@ from cxrprep.pipeline.readers.stored import Stored, check_frame, check_size, che
 _AIR = -900
 """NIfTI names no modality. A volume with values this low is taken to be CT, in Hounsfield units."""
 
-_ORIENTATIONS = {(False, False, False): 1, (False, True, False): 2, (False, True, True): 3, (False, False, True): 4,
-                 (True, False, False): 5, (True, False, True): 6, (True, True, True): 7, (True, True, False): 8}  # fmt: skip
-"""From (transpose, first axis reversed, second axis reversed) to the EXIF orientation."""
+_ORIENTATIONS = (((1, 4), (2, 3)), ((5, 6), (8, 7)))
+"""EXIF orientations, by whether to transpose, to reverse the first axis and to reverse the second."""
 
 
 def count(data: bytes) -> int:
@@ -90,4 +89,5 @@ def _orientation(header: Any, *, single: bool) -> int:
     if None in directions or (directions == ("R", "A", "S") and (single or not affine[:3, 3].any())):
         return 1
     first, second = (directions[axis] for axis in _plane_axes(header))
-    return _ORIENTATIONS["LRPAIS".index(first) > "LRPAIS".index(second), first in "RAS", second in "RAS"]
+    transpose = "LRPAIS".index(first) > "LRPAIS".index(second)
+    return _ORIENTATIONS[transpose][first in "RAS"][second in "RAS"]

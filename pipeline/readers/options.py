@@ -34,7 +34,7 @@ class Reading:
     voi: str = "auto"
     """``auto`` (first table, else first window, else the range), ``table:N``, ``window:N`` or ``range``."""
     ct_window: str = "lung"
-    """For CT: ``lung``, ``centre/width`` in Hounsfield units, or ``file`` to treat it like any other image."""
+    """For CT: ``lung``, ``centre/width`` in Hounsfield units, or ``file`` to read it like other images."""
     reduce_jpeg2000: int = 0
     """Decode JPEG 2000 at its coarsest level that keeps this many pixels a side; 0 decodes it whole."""
 

@@ -117,7 +117,7 @@ def develop(stored: Stored, request: Request, reading: Reading, file_format: str
             "decoder": stored.decoder,
             "rows": rows,
             "cols": cols,
-            "bits": levels.bits,
+            "bits": 8 if scale.white == 255 else levels.bits,
             "voi": name,
             "inverted": inverted,
             "flags": "; ".join(dict.fromkeys(flags)),
@@ -225,7 +225,7 @@ def _present(indices: Any, count: int) -> Any:
 
 @numba.njit(cache=True, nogil=True)
 def _widen(extremes: Any, values: Any) -> None:
-    """Take in the least and greatest value. Floats from 0 up sort as their bits do, and integers vectorise."""
+    """Update the least and greatest value. Floats from 0 up sort as their bits, and integers vectorise."""
     low, high = extremes[0], extremes[1]
     for i in range(len(values)):
         low, high = min(low, values[i]), max(high, values[i])

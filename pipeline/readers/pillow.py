@@ -12,28 +12,31 @@ from cxrprep.pipeline.readers.stored import Stored, check_frame, check_size, pla
 
 
 def count(data: bytes) -> int:
-    return getattr(_open(data), "n_frames", 1)
+    image = _open(data)
+    total = getattr(image, "n_frames", 1)
+    if total > 1:
+        next(frames_of(image, [total - 1]))  # A file that is cut short counts its torn frame.
+    return total
 
 
 def frames(data: bytes, indices: Sequence[int], reading: Reading) -> Iterator[Stored]:
-    return frames_of(_open(data), indices)
+    yield from frames_of(_open(data), indices)
 
 
 def frames_of(image: ImageFile.ImageFile, indices: Sequence[int]) -> Iterator[Stored]:
     """Yield frames of an opened image."""
+    check_size(image.height, image.width)
     total = getattr(image, "n_frames", 1)
     for index in indices:
         check_frame(index, total)
         image.seek(index)
-        yield from_pillow(image, more=total > 1)
+        yield _current_frame(image, more=total > 1)
 
 
-def from_pillow(image: Image.Image, *, more: bool = False) -> Stored:
-    """Decode the current frame, keeping 16-bit values as they are."""
-    check_size(image.height, image.width)
+def _current_frame(image: Image.Image, *, more: bool) -> Stored:
     image.load()
     turn = orientation(image.info.get("exif", b""))
-    if image.mode not in ("1", "L", "LA", "RGB", "RGBA", "I;16", "I", "F"):
+    if image.mode not in ("1", "L", "LA", "RGB", "RGBA", "I;16"):
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     return plain(np.asarray(image), "pillow", orientation=turn, more=more)
 

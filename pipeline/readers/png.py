@@ -1,6 +1,7 @@
 """PNG of every depth and colour type."""
 
 import io
+import math
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
@@ -14,13 +15,14 @@ from PIL import PngImagePlugin
 from cxrprep.manifests.errors import UnreadableImageError
 from cxrprep.pipeline.readers.options import Reading
 from cxrprep.pipeline.readers.pillow import frames_of, orientation
-from cxrprep.pipeline.readers.stored import Stored, check_frame, check_size, cut_short, plain
+from cxrprep.pipeline.readers.stored import Stored, check_frame, check_size, cut_short, plain, readonly
 
-_CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}
-"""For each colour type but the palette."""
+_PALETTE = 3
+_CHANNELS = {0: 1, 2: 3, _PALETTE: 1, 4: 2, 6: 4}
+"""For each colour type."""
 
 _LARGE = 1 << 20
-"""From this many bytes of pixels on, libdeflate and `_unfilter` save milliseconds over libpng and Pillow."""
+"""From this many bytes of pixels on, libdeflate repays the time that it takes to load."""
 
 
 def count(data: bytes) -> int:
@@ -28,31 +30,43 @@ def count(data: bytes) -> int:
 
 
 def frames(data: bytes, indices: Sequence[int], reading: Reading) -> Iterator[Stored]:
+    """Plain 8- and 16-bit pictures are inflated in one call and unfiltered here, in half of Pillow's time."""
     chunks = _chunks(data)
     cols, rows, depth, colour, interlaced = struct.unpack(">IIBB2xB", chunks[b"IHDR"][0])
     check_size(rows, cols)
-    channels = _CHANNELS.get(colour, 0)
+    channels = _CHANNELS[colour]
+    # Inflated for the rarer kinds too, because Pillow paints rows that are missing black.
+    filtered = _inflate(b"".join(chunks[b"IDAT"]), rows * (1 + math.ceil(cols * channels * depth / 8)))
+    rare = interlaced or depth < 8 or colour == _PALETTE or b"acTL" in chunks
     # Pillow would keep only the high byte of 16-bit colour, and 12-bit data would come out nearly black.
-    deep_colour = depth == 16 and channels > 1
-    large = rows * cols * channels * (depth // 8) >= _LARGE
-    if not deep_colour and (not large or interlaced or chunks.keys() & {b"acTL", b"tRNS"}):
+    if rare and (depth < 16 or channels == 1):
         yield from frames_of(PngImagePlugin.PngImageFile(io.BytesIO(data)), indices)
         return
-
-    import imagecodecs
 
     turn = orientation(b"".join(chunks.get(b"eXIf", ())))
     for index in indices:
         check_frame(index, 1)
-        if interlaced:
+        if rare:
+            import imagecodecs
+
             yield plain(imagecodecs.png_decode(data), "libpng", orientation=turn)
-            continue
-        filtered = np.empty(rows * (1 + cols * channels * depth // 8), np.uint8)
-        if len(imagecodecs.deflate_decode(b"".join(chunks[b"IDAT"]), out=filtered)) < len(filtered):
-            raise cut_short("its PNG data")
-        pixels = np.empty((rows, cols, channels), f"u{depth // 8}")
-        _unfilter(filtered.reshape(rows, -1), pixels.reshape(rows, -1), channels * depth // 8)
-        yield plain(pixels[..., 0] if channels == 1 else pixels, "libdeflate", orientation=turn)
+        else:
+            pixels = np.empty((rows, cols, channels), f"u{depth // 8}")
+            _unfilter(filtered.reshape(rows, -1), pixels.reshape(rows, -1), channels * depth // 8)
+            yield plain(pixels[..., 0] if channels == 1 else pixels, "deflate", orientation=turn)
+
+
+def _inflate(stream: bytes, size: int) -> NDArray[np.uint8]:
+    """Return the first ``size`` bytes. An interlaced picture has a few more."""
+    if size < _LARGE:
+        inflated = np.frombuffer(zlib.decompressobj().decompress(stream, size), np.uint8)
+    else:
+        import imagecodecs
+
+        inflated = imagecodecs.deflate_decode(stream, out=np.empty(size + _LARGE, np.uint8))
+    if len(inflated) < size:
+        raise cut_short("its PNG data")
+    return readonly(inflated[:size])
 
 
 def _chunks(data: bytes) -> dict[bytes, list[memoryview]]:
@@ -73,7 +87,7 @@ def _chunks(data: bytes) -> dict[bytes, list[memoryview]]:
 
 @numba.njit(cache=True, nogil=True)
 def _unfilter(filtered: NDArray[np.uint8], out: Any, step: int) -> None:
-    """Undo each row's filter (PNG, section 9.2) and write its big-endian samples. A pixel has ``step`` bytes."""
+    """Undo each row's filter (PNG, section 9.2) and write its samples. A pixel has ``step`` bytes."""
     length = filtered.shape[1] - 1
     above, line = np.zeros(length, np.uint8), np.zeros(length, np.uint8)
     for y in range(len(filtered)):
@@ -81,8 +95,9 @@ def _unfilter(filtered: NDArray[np.uint8], out: Any, step: int) -> None:
         if kind > 4:
             raise ValueError("unknown filter")
         if kind in (0, 2):
+            weight = np.uint8(kind // 2)
             for x in range(length):
-                line[x] = source[x] + (above[x] if kind else 0)
+                line[x] = source[x] + weight * above[x]
         else:
             # Each byte waits for the one a pixel to its left, so two such chains are run side by side.
             for lane in range(0, step, 2):
@@ -101,7 +116,8 @@ def _unfilter(filtered: NDArray[np.uint8], out: Any, step: int) -> None:
                 row[x] = line[x]
         else:
             for x in range(len(row)):
-                row[x] = line[2 * x] << 8 | line[2 * x + 1]
+                high = np.uint64(2 * x)
+                row[x] = line[high] << 8 | line[high + np.uint64(1)]
         above, line = line, above
 
 

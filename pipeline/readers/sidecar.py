@@ -3,19 +3,19 @@
 import base64
 import dataclasses
 import json
-import re
 from typing import Any
 
 import numpy as np
 
 from cxrprep.manifests.errors import UnreadableImageError
-from cxrprep.pipeline.readers.greyscale import describe, numbers, text
+from cxrprep.pipeline.readers.greyscale import Greyscale, describe, numbers, text
 from cxrprep.pipeline.readers.stored import Stored
 
 _KEYWORDS = {
     "00080008": "ImageType",
     "00080060": "Modality",
     "00280004": "PhotometricInterpretation",
+    "00280101": "BitsStored",
     "00280103": "PixelRepresentation",
     "00280120": "PixelPaddingValue",
     "00280121": "PixelPaddingRangeLimit",
@@ -30,11 +30,6 @@ _KEYWORDS = {
     "00283010": "VOILUTSequence",
     "20500020": "PresentationLUTShape",
 }
-
-
-def looks_like_sidecar(data: bytes) -> bool:
-    """Tell DICOM JSON, even if it is damaged, from other JSON."""
-    return re.search(rb'"[0-9A-Fa-f]{8}"\s*:\s*\{', data) is not None
 
 
 def apply_sidecar(stored: Stored, sidecar: bytes) -> Stored:
@@ -57,8 +52,11 @@ def apply_sidecar(stored: Stored, sidecar: bytes) -> Stored:
     if photometric and not photometric.startswith("MONOCHROME"):
         return stored
     pixels, slope = stored.pixels, stored.greyscale.slope
-    if slope != 1:  # Grey that was saved as colour.
-        pixels = np.rint(pixels * np.float32(slope)).astype(np.uint8)
+    if stored.greyscale.white == 255:
+        if max(numbers(header, "BitsStored"), default=0) > 8:
+            greyscale = Greyscale(inverted=greyscale.inverted, flags=("sidecar describes deeper pixels",))
+        if pixels.dtype != np.uint8:  # Grey that was saved as colour.
+            pixels = np.rint(pixels * np.float32(slope)).astype(np.uint8)
     elif numbers(header, "PixelRepresentation") == [1] and pixels.dtype == np.uint16:
         pixels = pixels.view(np.int16)
     return dataclasses.replace(stored, pixels=pixels, greyscale=greyscale)

@@ -66,7 +66,7 @@ def plain(pixels: NDArray[Any], decoder: str, *, white: int | None = None, **fie
     """Describe pixels that come with no greyscale transforms: grey or RGB, with or without alpha.
 
     Eight-bit pictures are ready to show. Deeper ones seldom fill their type, so unless ``white`` is given
-    they are left to be scaled by their range. Colour becomes ITU-R BT.601 luma, and what is transparent, black.
+    they are left to be scaled by their range. Colour becomes ITU-R BT.601 luma, over black.
     """
     if pixels.dtype == np.bool_:
         pixels = np.where(pixels, np.uint8(255), np.uint8(0))

@@ -68,9 +68,10 @@ def _declared_length(data: bytes) -> int:
         width = 9 - data[at].bit_length()
         size = int.from_bytes(data[at : at + width]) - (1 << 7 * width)
         return 0 if size + 1 == 1 << 7 * width else at + width + size
-    if data.startswith(b"\0\0\x01\xba"):  # MPEG program stream: the last video packet.
-        at = data.rfind(b"\0\0\x01\xe0")
-        return at + 6 + int.from_bytes(data[at + 4 : at + 6])
+    if data.startswith(b"\0\0\x01\xba"):  # MPEG program stream: a pack's header, then its video packet.
+        at = max(data.rfind(b"\0\0\x01\xe0"), 0)
+        pack = data.rfind(b"\0\0\x01\xba")
+        return max(pack + 18, at + 6 + int.from_bytes(data[at + 4 : at + 6]))
     at = 0  # MP4 and QuickTime: one box after another.
     while data[at + 4 : at + 8].isalpha() and (size := int.from_bytes(data[at : at + 4])):
         at += max(int.from_bytes(data[at + 8 : at + 16]) if size == 1 else size, 8)
