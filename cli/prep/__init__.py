@@ -3,7 +3,7 @@
 import click
 
 from cxrprep.cli.common import Group
-from cxrprep.cli.prep import build, scan, store
+from cxrprep.cli.prep import build, scan, show, store
 
 
 @click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -20,6 +20,7 @@ for command in (
     scan.scan,
     store.status,
     store.verify,
+    show.show,
     store.pack,
     store.gc,
 ):
