@@ -36,6 +36,7 @@ class Sketches:
         self._arrays = [data.array("sketch") for data in datasets]
         for array in self._arrays:
             array.require_complete()
+        self.keys = [array.recipe.key for array in self._arrays]
         self._starts = np.cumsum([0, *map(len, self._arrays)])
 
     def __len__(self) -> int:

@@ -40,14 +40,14 @@ def find_copies(*datasets: "Dataset") -> pd.DataFrame:
     digests = [digest for data in datasets for digest in data.digests]
     content = pd.factorize(np.array(digests, dtype=object))[0]
     distinct = np.unique(content, return_index=True)[1]
-    links = [(a, b, "exact", 1.0) for b, a in enumerate(distinct[content].tolist()) if a != b]
+    links = [(a, b, "exact", 1.0) for b, a in enumerate(distinct[content].tolist()) if a != b and digests[a]]
     if has_sketches(*datasets):
         links += _altered_copies(datasets, digests, distinct)
     return pd.DataFrame(sorted(links), columns=list(COLUMNS)).astype(COLUMNS)
 
 
 def disagreeing(copies: pd.DataFrame, labels: ArrayLike) -> pd.DataFrame:
-    """Return the links of `find_copies` whose images have different labels. An empty label agrees with any."""
+    """Return the links of `find_copies` whose images have different labels, neither of them empty."""
     a, b = (np.asarray(labels)[copies[end]] for end in "ab")
     return copies[(a != b) & (a != "") & (b != "")]
 
@@ -60,8 +60,10 @@ def _altered_copies(
         for part, data in enumerate(datasets)
     )
     files = origins.groupby(list(origins.columns), sort=False).ngroup().to_numpy()[distinct]
-    keys = [data.array("sketch").recipe.key for data in datasets]
-    name = hashlib.sha256(json.dumps([REVISION, keys, digests, files.tolist()]).encode()).hexdigest()[:32]
+    sketches = Sketches(datasets)
+    name = hashlib.sha256(
+        json.dumps([REVISION, sketches.keys, digests, files.tolist()]).encode()
+    ).hexdigest()[:32]
     folder = memo_folder(datasets[0].cache, "copies")
     if folder:
         with contextlib.suppress(OSError, CacheError):  # A missing or damaged memo is made again.
@@ -69,7 +71,7 @@ def _altered_copies(
 
     from cxrprep.cache.copies.linking import link_copies  # Imports OpenCV, which a remembered result spares.
 
-    links = list(link_copies(Sketches(datasets), distinct, files))
+    links = list(link_copies(sketches, distinct, files))
     if folder:
         with contextlib.suppress(OSError):  # A full disk costs only time.
             write_sealed(folder / f"{name}.json.gz", links)

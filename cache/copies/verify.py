@@ -18,16 +18,17 @@ INLIERS = 8
 """Keypoints that must agree on one map."""
 SAME_OUTLINE = 6
 """Whole-picture codes within this many bits are compared as they lie, even with no keypoints in common."""
-GRID = 8
-BLOCKS = 10
-"""Of the `GRID` x `GRID` blocks, how many must hold detail in both images."""
-FINE, COARSE = 0.7, 1.6
 ROUNDING = 1.5
-"""The error, in grey levels of 255, that saving an image again leaves in a block."""
-TEXTURE = 0.25
-"""The detail, in grey levels of 255, below which a block holds little but rounding."""
-SIMILAR = 0.8
+"""The error, in grey levels of 255, that saving an image again leaves in each eighth of its side."""
+GRID = 28
+"""Detail is compared in this many blocks a side."""
+BLOCKS = 48
+"""How many blocks must hold detail in both images."""
+SIMILAR = 0.7
+"""The agreement of fine detail that makes a copy. Two films of one patient stay near 0.5 at most."""
 
+Plane = NDArray[np.float32]
+Blocks = NDArray[np.bool_]
 Affine = NDArray[np.float64]
 """A 2 x 3 map from the first thumbnail's pixels to the second's."""
 
@@ -60,44 +61,75 @@ def align(codes: NDArray[np.uint64], points: NDArray[np.uint8]) -> Affine | None
 def compare(first: NDArray[np.uint8], second: NDArray[np.uint8], affine: Affine) -> Match | None:
     """Return how two aligned thumbnails are related, or None if they are different pictures."""
     one, two = first.astype(np.float32), second.astype(np.float32)
-    if _by_block((one - two) ** 2).max() <= ROUNDING**2:  # All that can be asked of a picture with no detail.
+    if _by_block((one - two) ** 2, 8).max() < min(ROUNDING, 0.05 * one.std()) ** 2:  # This needs no detail.
         return Match("re-encoded", float(np.corrcoef(one.ravel(), two.ravel())[0, 1]))
     if (
         abs(np.linalg.det(affine[:, :2])) < 1
     ):  # Compare at the coarser scale, where both hold the same detail.
         one, two, affine = two, one, np.asarray(cv2.invertAffineTransform(affine))
-    two = _warp(two, affine, cv2.INTER_CUBIC)
-    covered = _warp(np.ones_like(one), affine, cv2.INTER_NEAREST)
+    two = _warp(two, affine, cv2.INTER_CUBIC, cv2.BORDER_REFLECT)
+    covered = _warp(np.ones_like(one), affine, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
     inside = np.asarray(cv2.erode(covered, np.ones((7, 7), np.uint8), borderValue=(0,)))
-    agreement = _agreement(one, two, inside)
-    if abs(agreement) < SIMILAR:
+    correlation, detailed, _ = _correlate(one, two, inside, band=(0.7, 1.1), least=0.35)
+    correlation = correlation[detailed]
+    if len(correlation) < BLOCKS:
+        return None
+    if inverted := correlation.sum() < 0:
+        correlation, two = -correlation, 255 - two
+    similarity = min(float(np.sort(correlation)[len(correlation) // 7]), 1)  # What six blocks in seven reach.
+    if similarity < SIMILAR or _only_overlay_agrees(one, two, inside, detailed):
         return None
     corners = affine @ [[0, SIDE - 1, 0], [0, 0, SIDE - 1], [1, 1, 1]]
     changes = {
         "cropped": np.minimum(abs(corners), abs(corners - SIDE + 1)).max() > 2,
         "mirrored": np.linalg.det(affine[:, :2]) < 0,
-        "inverted": agreement < 0,
-        "re-contrasted": np.average(abs(one - (two if agreement > 0 else 255 - two)), weights=inside) > 4,
+        "inverted": inverted,
+        "re-contrasted": np.average(abs(one - two), weights=inside) > 4,
     }
-    return Match(", ".join(name for name, made in changes.items() if made) or "re-encoded", abs(agreement))
+    return Match(", ".join(name for name, made in changes.items() if made) or "re-encoded", similarity)
 
 
-def _agreement(one: NDArray[np.float32], two: NDArray[np.float32], inside: NDArray[np.float32]) -> float:
-    """Return the correlation of detail that three blocks in four reach; negative if one is inverted."""
-    one, two = ((blur(image, FINE) - blur(image, COARSE)) * inside for image in (one, two))
+def _only_overlay_agrees(one: Plane, two: Plane, inside: Plane, detailed: Blocks) -> bool:
+    """Tell whether the detail that agrees is text or a scanner's screen, laid over different pictures."""
+    whole = _by_block(inside) > 0.99
+    # Over a faint picture, text is all the fine detail. A copy agrees in its quietest parts too.
+    correlation, textured, power = _correlate(one, two, inside, band=(1, 2), least=0.1)
+    quietest = np.argsort(cv2.dilate(power, np.ones((3, 3), np.uint8))[textured], kind="stable")
+    if len(quietest) < BLOCKS or np.median(correlation[textured][quietest[: len(quietest) // 4]]) < 0.6:
+        return True
+    # So it is over a blurred one. A copy's smooth parts are shaded alike.
+    shades = np.stack([_by_block(one), _by_block(two)])
+    smooth = shades[:, whole & ~detailed]
+    if smooth.shape[1] > 0.4 * GRID**2 and smooth.std(1).min() > 2 and np.corrcoef(smooth)[0, 1] < 0.95:
+        return True
+    # A screen is the same in both, around a part that is not. A copy is changed everywhere or nowhere.
+    error, spread = _by_block((one - two) ** 2)[whole], (_by_block(one * one) - shades[0] ** 2)[whole]
+    bold = spread > 15**2
+    same, different = bold & (error < 0.1**2 * spread), error > np.maximum(6**2, 0.5**2 * spread)
+    return bool(same.sum() > max(BLOCKS, 0.4 * bold.sum()) and different.mean() > 0.06)
+
+
+def _correlate(
+    one: Plane, two: Plane, inside: Plane, *, band: tuple[float, float], least: float
+) -> tuple[Plane, Blocks, Plane]:
+    """Return each block's correlation in a band, whether both hold ``least`` grey levels of it, and its power."""
+    one, two = ((blur(image, band[0]) - blur(image, band[1])) * inside for image in (one, two))
     area, power_one, power_two, shared = map(_by_block, (inside, one * one, two * two, one * two))
-    textured = (area > 0.4) & (np.stack([power_one, power_two]) > area * TEXTURE**2)
+    textured = (area > 0.4) & (np.stack([power_one, power_two]) > area * least**2)
     both = textured.all(0)
-    if both.sum() < max(BLOCKS, 0.5 * textured.any(0).sum()):
-        return 0.0
-    correlation = shared[both] / np.sqrt(power_one[both] * power_two[both])
-    sign = np.sign(correlation.sum())
-    return float(sign * np.clip(np.sort(sign * correlation)[len(correlation) // 4], 0, 1))
+    if both.sum() < 0.5 * textured.any(0).sum():  # One is blank where the other has most of its picture.
+        both[:] = False
+    power = np.sqrt(power_one * power_two)
+    return shared / (power + np.float32(1e-12)), both, power
 
 
-def _warp(image: NDArray[np.float32], affine: Affine, interpolation: int) -> NDArray[np.float32]:
-    return np.asarray(cv2.warpAffine(image, affine, (SIDE, SIDE), flags=interpolation | cv2.WARP_INVERSE_MAP))
+def _warp(image: Plane, affine: Affine, interpolation: int, border: int) -> Plane:
+    return np.asarray(
+        cv2.warpAffine(
+            image, affine, (SIDE, SIDE), flags=interpolation | cv2.WARP_INVERSE_MAP, borderMode=border
+        )
+    )
 
 
-def _by_block(image: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.ravel(cv2.resize(image, (GRID, GRID), interpolation=cv2.INTER_AREA))
+def _by_block(image: Plane, grid: int = GRID) -> Plane:
+    return np.asarray(cv2.resize(image, (grid, grid), interpolation=cv2.INTER_AREA))
