@@ -8,16 +8,19 @@ derivative along the search direction, and a *bend* a row's share of the second 
 import torch
 from torch import Tensor
 
+_times_slope = torch.ops.aten.sigmoid_backward
+"""``(values, s)`` to ``values * s * (1 - s)`` in one pass."""
+
 
 def activate(sums: Tensor, bias: Tensor, low: Tensor, span: Tensor) -> Tensor:
     """Return a sigmoid layer's codes, rescaled for the next layer."""
-    return (((sums + bias).sigmoid_() - low) / span).to(sums.dtype)
+    return (sums + bias).sigmoid_().sub_(low).div_(span).to(sums.dtype)
 
 
 def pass_back(code_errors: Tensor, codes: Tensor, push: Tensor, low: Tensor, span: Tensor) -> Tensor:
     """Return a sigmoid layer's errors. ``push`` is the sparsity term's derivative by each code."""
     active = torch.addcmul(low, codes, span)
-    return ((code_errors + push) * (active * (1 - active) / span)).to(codes.dtype)
+    return _times_slope((code_errors + push).div_(span), active).to(codes.dtype)
 
 
 def pass_forward(
@@ -26,15 +29,16 @@ def pass_forward(
     """Return the changes of a sigmoid layer's codes and its bends, as ``s'' = s' (1 - 2 s)``."""
     active = torch.addcmul(low, codes, span)
     change = changes + bias_change
-    bends = (errors * (1 - 2 * active) * change * change).sum(dim=1)
-    return (active * (1 - active) * change / span).to(codes.dtype), bends
+    bends = torch.addcmul(errors, errors, active, value=-2).mul_(change).mul_(change).sum(dim=1)
+    return _times_slope(change.div_(span), active).to(codes.dtype), bends
 
 
 def squared_error(sums: Tensor, bias: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     """Return each row's ``||sigmoid(sums + bias) - target||^2`` and the errors."""
     outputs = (sums + bias).sigmoid_()
     residuals = outputs - targets
-    return residuals.square().sum(dim=1), (2 * residuals * outputs * (1 - outputs)).to(sums.dtype)
+    errors = _times_slope(residuals, outputs).mul_(2)
+    return residuals.square_().sum(dim=1), errors.to(sums.dtype)
 
 
 def squared_error_bends(
@@ -42,8 +46,9 @@ def squared_error_bends(
 ) -> Tensor:
     """Return the bends of `squared_error`."""
     outputs = (sums + bias).sigmoid_()
-    second = 2 * (outputs * (1 - outputs)).square() + errors * (1 - 2 * outputs)
-    return (second * (changes + bias_change).square()).sum(dim=1)
+    slopes = torch.addcmul(outputs, outputs, outputs, value=-1)
+    second = torch.addcmul(errors, errors, outputs, value=-2).addcmul_(slopes, slopes, value=2)
+    return (changes + bias_change).square_().mul_(second).sum(dim=1)
 
 
 def cross_entropy(sums: Tensor, bias: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from cxrprep.cache.dataset import Dataset
 from cxrprep.cache.recipes import Recipe
 from cxrprep.train.dssae.model import Dssae
-from cxrprep.train.dssae.saved import MODEL, ModulePredictor, blocks, read_state, write_state
+from cxrprep.train.dssae.predictor import WEIGHTS, ModulePredictor, blocks
 from cxrprep.train.dssae.settings import DssaeSettings
 from cxrprep.train.dssae.stages import train_stages
 from cxrprep.train.learner import Examples, Fold, History, Indices, Step
+from cxrprep.train.networks.checkpoint import read_tensors, write_tensors
 
 CHECKPOINT = "stages.safetensors"
 SMALLEST_SPREAD = 1e-3
@@ -66,7 +67,7 @@ class DssaeLearner:
         checkpoint = fold.folder / CHECKPOINT
         stages: list[History] = []
         if checkpoint.exists():
-            state, notes = read_state(checkpoint)
+            state, notes = read_tensors(checkpoint)
             model.load_state_dict(state)
             stages = notes["stages"]
         for history in train_stages(
@@ -74,14 +75,14 @@ class DssaeLearner:
         ):
             _warn_if_collapsed(history)
             stages.append(history)
-            write_state(checkpoint, model.state_dict(), stages=stages)
-        write_state(fold.folder / MODEL, model.state_dict())
+            write_tensors(checkpoint, model.state_dict(), {"stages": stages})
+        write_tensors(fold.folder / WEIGHTS, model.state_dict(), {})
         checkpoint.unlink()
         return [point for history in stages for point in history]
 
     def load(self, folder: Path) -> ModulePredictor:
-        state, _ = read_state(folder / MODEL)
-        return ModulePredictor(nn.Sequential(Dssae.from_state(state), nn.Softmax(dim=1)), self.features)
+        state, _ = read_tensors(folder / WEIGHTS)
+        return ModulePredictor(nn.Sequential(Dssae.from_state(state), nn.Softmax(dim=1)), "pzm")
 
     def _moments(self, examples: Examples, rows: Indices) -> Tensor:
         """Return (images, variants, features) on the device. No other image's variants are ever read."""

@@ -1,0 +1,1 @@
+"""The methods that the DSSAE paper compares with, and plainer ones on the same features."""
