@@ -47,6 +47,8 @@ class Fold:
     seed: int
     folder: Path
     """Exists, and is this fold's alone: for checkpoints and the final weights."""
+    remaining: int = 1
+    """The folds that this process has still to train, this one included: what any warm-up is shared by."""
 
 
 @dataclass(frozen=True, kw_only=True)

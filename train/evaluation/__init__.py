@@ -1,0 +1,1 @@
+"""Scores, intervals, tests and figures, written once for every model. Nothing here imports torch."""
