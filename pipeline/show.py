@@ -28,6 +28,7 @@ _PER_SHEET = 24
 _WRITERS = 4
 
 Sheets = Iterator[Image.Image]
+Note = Callable[[str], object]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +41,7 @@ class Choice:
     flagged: bool = False
     """Only images that were read with a flag, such as an unusable window."""
     limit: int | None = None
-    """By default all that ``ids`` names, else a sheet or two."""
+    """By default all that ``ids`` names, else what fits on a sheet."""
     everything: bool = False
 
 
@@ -50,14 +51,30 @@ def show(
     out: Path,
     choice: Choice,
     kinds: Sequence[str] = ("sheet",),
-    note: Callable[[str], object] = lambda text: None,
+    note: Note = lambda text: None,
 ) -> Iterator[Path]:
     """Write each dataset's pictures into the folder ``out``, and yield their paths. ``kinds`` are in `KINDS`."""
     datasets = open_each(open_shelf(cache), names)
     if not datasets:
         raise CacheError(f"{cache} has no datasets yet. Start with: cxrprep build --source demo")
-    matches = _matches(datasets, choice, note)
-    for (data, rows), kind in itertools.product(matches, kinds):
+    faults = []
+    for data, rows in _matches(datasets, choice):
+        try:
+            yield from _write(data, rows, out, choice, kinds, note)
+        except CacheError as error:  # The other datasets are still drawn.
+            faults.append(str(error))
+    if faults:
+        raise CacheError("\n".join(faults))
+
+
+def _write(
+    data: Dataset, rows: list[int], out: Path, choice: Choice, kinds: Sequence[str], note: Note
+) -> Iterator[Path]:
+    rows = _built(data, rows, note)
+    if choice.flagged and not (rows := [row for row, flags in _flags(data, rows).items() if flags]):
+        note(f"{data.name}: no image was flagged.")
+        return
+    for kind in kinds:
         draw, usual = KINDS[kind]
         limit = choice.limit or (len(rows) if choice.ids or choice.everything else usual)
         chosen = _spread(rows, data.column("label"), limit)
@@ -78,44 +95,24 @@ def _save(sheet: Image.Image, path: Path) -> Path:
     return path
 
 
-def _matches(
-    datasets: Sequence[Dataset], choice: Choice, note: Callable[[str], object]
-) -> list[tuple[Dataset, list[int]]]:
-    """Return each dataset's rows that fit the choice and can be drawn, leaving out datasets that have none."""
+def _matches(datasets: Sequence[Dataset], choice: Choice) -> list[tuple[Dataset, list[int]]]:
+    """Return each dataset's rows with the chosen ids and labels, leaving out datasets that have none."""
     ids, labels = set(choice.ids), set(map(canonical_label, choice.labels))
     unseen_ids, seen_labels, matches = set(ids), set(), []
     for data in datasets:
-        rows = []
-        for row, (name, path, label) in enumerate(
-            zip(*map(data.column, ("id", "path", "label")), strict=True)
-        ):
-            unseen_ids -= {name, path}
-            seen_labels.add(label)
-            if (not ids or ids & {name, path}) and (not labels or label in labels):
-                rows.append(row)
-        if not rows:
-            continue
-        try:
-            rows = _built(data, rows, note)
-        except CacheError as error:
-            if len(datasets) == 1:
-                raise
-            note(f"{data.name} is passed over: {error}")
-            continue
-        if choice.flagged:
-            flags = _flags(data, rows)
-            rows = [row for row in rows if flags[row]]
-        if rows:
+        names, paths, classes = map(data.column, ("id", "path", "label"))
+        unseen_ids.difference_update(names, paths)
+        seen_labels.update(classes)
+        rows = [row for row in range(len(data)) if not ids or names[row] in ids or paths[row] in ids]
+        if rows := [row for row in rows if not labels or classes[row] in labels]:
             matches.append((data, rows))
     if unseen_ids:
         raise InputError(f"No cached image has the id or path {min(unseen_ids)!r}. cxrprep scan lists them.")
     if unknown := labels - seen_labels:
         known = ", ".join(sorted(seen_labels - {""})) or "none"
         raise InputError(f"No image has the label {min(unknown)!r}. The labels are: {known}.")
-    if not matches and not choice.flagged:
-        raise InputError("There is no image to draw. cxrprep status shows what the cache holds.")
     if not matches:
-        note("No image was flagged.")
+        raise InputError("There is no image to draw. cxrprep status shows what the cache holds.")
     return matches
 
 
@@ -123,7 +120,7 @@ def _pictures(data: Dataset) -> list[FeatureArray]:
     return [data[feature] for feature in ("cxr", "mf") if feature in data] or [data["cxr"]]
 
 
-def _built(data: Dataset, rows: list[int], note: Callable[[str], object]) -> list[int]:
+def _built(data: Dataset, rows: list[int], note: Note) -> list[int]:
     """Leave out rows that a build has not reached, so that one can be watched while it runs."""
     missing = {row for array in _pictures(data) for row in array.missing()}.intersection(rows)
     if len(missing) == len(rows):
@@ -140,7 +137,7 @@ def _flags(data: Dataset, rows: Sequence[int]) -> dict[int, str]:
 
 
 def _spread(rows: list[int], labels: Sequence[str], limit: int) -> list[int]:
-    """Take rows from each class in turn, at even steps through it, and return them class by class."""
+    """Take a like share of each class, at even steps through it, and return the rows class by class."""
     classes = defaultdict(list)
     for row in rows:
         classes[labels[row]].append(row)
@@ -249,7 +246,7 @@ def _moment_sheets(data: Dataset, rows: Sequence[int]) -> Sheets:
 
 
 KINDS: Mapping[str, tuple[Callable[[Dataset, Sequence[int]], Sheets], int]] = {
-    "sheet": (_contact_sheets, 2 * _PER_SHEET),
+    "sheet": (_contact_sheets, _PER_SHEET),
     "variants": (_variant_sheets, 1),
     "moments": (_moment_sheets, 3),
 }

@@ -149,11 +149,13 @@ def read_image(
 
 
 def sidecar_beside(path: Path, data: bytes) -> bytes | None:
-    """Return the ``.json`` file of the same name beside a PNG, if it is DICOM JSON, even if it is damaged."""
+    """Return the ``.json`` file of the same name beside a PNG, if it is DICOM JSON."""
     if identify(data) != ("png", "png") or not path.with_suffix(".json").is_file():
         return None
+    from cxrprep.pipeline.readers.sidecar import looks_like_sidecar
+
     beside = path.with_suffix(".json").read_bytes()
-    return beside if re.search(rb'"[0-9A-Fa-f]{8}"\s*:', beside) else None
+    return beside if looks_like_sidecar(beside) else None
 
 
 def _reader(data: bytes) -> tuple[str, Reader]:

@@ -95,11 +95,14 @@ def _native_frames(data: bytes, parsed: Parsed, layout: _Layout, indices: Sequen
     if min(parsed.pixel_length, len(data) - parsed.pixel_start) < length:
         raise cut_short("its pixel data")
     # Some writers pad the data, but a whole number of further columns means that every row would be sheared.
-    if parsed.pixel_length > length + 1 and parsed.pixel_length % (rows * dtype.itemsize) == 0:
+    if parsed.pixel_length > length + 256 and parsed.pixel_length % (rows * dtype.itemsize) == 0:
         raise UnreadableImageError(f"it has more pixel data than fits its size of {rows} x {cols}")
     shift = int(parsed.header.get("HighBit") or 0) + 1 - layout.bits
+    start = parsed.pixel_start
+    if (parsed.byte_order, parsed.pixel_vr, layout.allocated) == (">", "OW", 8):  # Bytes in swapped pairs.
+        data, start = np.frombuffer(data, ">u2", (length + 1) // 2, start).astype("<u2").tobytes(), 0
     for index in indices:
-        pixels = np.frombuffer(data, dtype, size, parsed.pixel_start + index * size * dtype.itemsize)
+        pixels = np.frombuffer(data, dtype, size, start + index * size * dtype.itemsize)
         pixels = pixels.astype(dtype.newbyteorder("="), copy=False)
         if 0 < shift <= layout.allocated - layout.bits:
             pixels = pixels >> shift
@@ -128,7 +131,7 @@ def _compressed_frames(
         elif stream.startswith(b"\xff\xd8"):
             yield jpeg.decompress(stream, rgb=layout.photometric == "RGB")
         elif stream.startswith((b"\xff\x4f", b"\0\0\0\x0cjP")):
-            yield jpeg2000.decompress(stream, reading.reduce_jpeg2000)
+            yield jpeg2000.decompress(stream, reading.reduce_jpeg2000, layout.signed)
         elif parsed.syntax in uid.MPEGTransferSyntaxes or parsed.syntax.startswith("1.2.840.10008.1.2.4.11"):
             raise UnreadableImageError("DICOM compressed as MPEG or JPEG XL is not supported; decompress it")
         else:

@@ -35,9 +35,10 @@ class Parsed:
     """The element that holds the pixels; 0 if there is none."""
     pixel_start: int
     pixel_length: int
+    pixel_vr: str | None
 
 
-def parse(file: BinaryIO, last_tag: int = PIXELS) -> Parsed:
+def parse(file: BinaryIO, last_tag: int = 0xFFFFFFFF) -> Parsed:
     """Read up to the pixels or ``last_tag``, with or without a preamble and file meta information."""
     file.seek(132 if file.read(132)[128:] == b"DICM" else 0)
     meta = read_dataset(file, False, True, stop_when=lambda tag, vr, length: tag >> 16 != 2)
@@ -50,24 +51,27 @@ def parse(file: BinaryIO, last_tag: int = PIXELS) -> Parsed:
     first = file.read(6)
     file.seek(-len(first), os.SEEK_CUR)
     implicit = not (first[4:].isalpha() and first[4:].isupper())
-    little = implicit or first[:2] != b"\0\x08" if not syntax else syntax != uid.ExplicitVRBigEndian
-    pixels = [0, 0, 0]
+    little = syntax != uid.ExplicitVRBigEndian if syntax else first[:2] != b"\0\x08"
+    pixels: tuple[int, int, int, str | None] = (0, 0, 0, None)
 
     def stop(tag: int, vr: str | None, length: int) -> bool:
+        nonlocal pixels
         number = int(tag)  # A pydicom tag compares slowly.
         if number in (PIXELS, FLOAT_PIXELS, DOUBLE_PIXELS):
-            pixels[:] = number, file.tell(), length
+            pixels = number, file.tell(), length, vr
             return True
-        return last_tag < number and last_tag != PIXELS
+        return number > last_tag
 
+    header = read_dataset(file, implicit, little, stop_when=stop)
     return Parsed(
-        header=read_dataset(file, implicit, little, stop_when=stop),
+        header=header,
         syntax=syntax,
         byte_order="<" if little else ">",
         dataset_start=dataset_start,
         pixel_tag=pixels[0],
         pixel_start=pixels[1],
         pixel_length=pixels[2],
+        pixel_vr=pixels[3],
     )
 
 
@@ -89,7 +93,7 @@ def read_header(path: str | os.PathLike[str], keywords: Iterable[str]) -> dict[s
             return None
         file.seek(0)
         with decoding("dicom"):
-            parsed = parse(file, min(int(max(tags.values(), default=0)), PIXELS))
+            parsed = parse(file, int(max(tags.values(), default=0)))
             header = parsed.header
             if any(_torn(header.get_item(tag)) for tag in tags.values()):
                 raise UnreadableImageError("its header is cut short; copy or download the file again")

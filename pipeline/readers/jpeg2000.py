@@ -25,7 +25,7 @@ def frames(data: bytes, indices: Sequence[int], reading: Reading) -> Iterator[St
         yield plain(pixels, decoder)
 
 
-def decompress(stream: bytes, side: int = 0) -> Decoded:
+def decompress(stream: bytes, side: int = 0, signed_header: bool = False) -> Decoded:
     """Decode a stream. Given ``side``, try to stop at the coarsest level with that many pixels a side."""
     start = stream.index(b"\xff\x4f\xff\x51")
     right, bottom, left, top, channels, depth = struct.unpack_from(">4I16xHB", stream, start + 8)
@@ -33,7 +33,8 @@ def decompress(stream: bytes, side: int = 0) -> Decoded:
     check_size(rows, cols * max(channels // 4, 1))
     if stream.rfind(b"\xff\xd9", start + 42) < 0:
         raise cut_short("its JPEG 2000 data")
-    if side and channels == 1 and precision <= 16:
+    # Signed values that were coded as unsigned bit patterns cannot be averaged.
+    if side and channels == 1 and precision <= 16 and signed == signed_header:
         for halvings in range((min(rows, cols) // side).bit_length() - 1, 0, -1):
             try:
                 pixels = _reduced(stream[start:], halvings, precision, signed)

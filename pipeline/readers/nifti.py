@@ -33,7 +33,6 @@ def frames(data: bytes, indices: Sequence[int], reading: Reading) -> Iterator[St
     if dtype.kind == "c":
         raise UnreadableImageError("its values are complex numbers")
     size = math.prod(shape) * dtype.itemsize
-    check_unpacked(start + size)
     file.seek(max(start, header.single_vox_offset))
     voxels = file.read(size + 1)  # Reaching the end makes gzip check its CRC.
     if len(voxels) < size:
@@ -76,6 +75,7 @@ def _shape(header: Any) -> tuple[int, int, int]:
     shape = (*header.get_data_shape(), 1)
     cols, rows = (shape[axis] for axis in _plane_axes(header))
     check_size(rows, cols)
+    check_unpacked(header.get_data_offset() + math.prod(shape) * header.get_data_dtype().itemsize)
     return math.prod(shape) // (rows * cols), rows, cols
 
 

@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,11 @@ _KEYWORDS = {
 }
 
 
+def looks_like_sidecar(data: bytes) -> bool:
+    """Tell DICOM JSON, even if it is damaged, from other JSON."""
+    return re.search(rb'"[0-9A-Fa-f]{8}"\s*:\s*\{', data) is not None
+
+
 def apply_sidecar(stored: Stored, sidecar: bytes) -> Stored:
     """Return the frame with the sidecar's transforms. Without a known polarity it could be a negative."""
     try:
@@ -40,7 +46,7 @@ def apply_sidecar(stored: Stored, sidecar: bytes) -> Stored:
         greyscale = describe(header)
     except UnreadableImageError:
         raise
-    except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
+    except (ValueError, TypeError, AttributeError, LookupError, OverflowError, RecursionError):
         raise UnreadableImageError(
             "its sidecar is not valid DICOM JSON, so its polarity is unknown"
         ) from None

@@ -98,6 +98,12 @@ def test_bits_outside_bits_stored_are_dropped(dtype):
     )
 
 
+def test_bytes_in_big_endian_words():
+    data = dicom_bytes(noise(8).view("u2").byteswap().view("u1"), TransferSyntaxUID=uid.ExplicitVRBigEndian)
+
+    assert_allclose(read(data.replace(b"\x7f\xe0\0\x10OB", b"\x7f\xe0\0\x10OW")), noise(8) / 255, atol=1e-6)
+
+
 def test_lossy_overshoot_does_not_wrap_round_to_black():
     pixels = np.where(noise(1), 1023, 500).astype(np.uint16)
     stream = imagecodecs.jpeg8_encode(pixels, level=60, bitspersample=12)
@@ -122,7 +128,7 @@ def test_jpeg_2000_whose_sign_differs_from_the_header():
     data = dicom_bytes(pixels, streams=[stream], TransferSyntaxUID=uid.JPEG2000Lossless, BitsStored=13)
 
     assert_allclose(read(data), RAMP, atol=1e-3)
-    assert_allclose(read(data, reading=Reading(reduce_jpeg2000=12))[1:], RAMP[4::4, ::4], atol=0.1)
+    assert_allclose(read(data, reading=Reading(reduce_jpeg2000=12)), RAMP, atol=1e-3)
 
 
 @pytest.mark.parametrize("offset", [0, 2048])
@@ -207,7 +213,7 @@ def test_the_preamble_and_the_file_meta_may_be_absent(syntax):
     [
         (lambda d: d.pop("PixelData"), "no pixel data"),
         (lambda d: d.pop("PhotometricInterpretation"), "Photometric"),
-        (lambda d: d.update({"Columns": 63}), "more pixel data than fits"),
+        (lambda d: d.update({"Columns": 60}), "more pixel data than fits"),
         (lambda d: d.update({"Columns": 32}), "more pixel data than fits"),
         (lambda d: d.update({"Rows": 0}), "size of 0 x 64"),
     ],
