@@ -58,6 +58,7 @@ class Step:
     stage: str
     done: int
     total: int
+    """0 where it is not known."""
     loss: float | None = None
     images_per_second: float | None = None
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from cxrprep.cli.common import Group
-from cxrprep.cli.train import evaluate, run
+from cxrprep.cli.train import fetch, pretrain, results, run, use
 
 _EXTRA = ("torch", "torchvision", "huggingface_hub", "safetensors", "tomli_w", "onnx", "onnxscript")
 _INSTALL = "pip install 'cxrprep[train]', or in a checkout: pip install '.[train]'"
@@ -38,5 +38,15 @@ def main() -> None:
     """
 
 
-for command in (run.run, evaluate.evaluate):
+for command in (
+    run.run,
+    results.evaluate,
+    results.compare,
+    results.report,
+    use.explain,
+    use.predict,
+    use.export,
+    pretrain.pretrain,
+    fetch.fetch,
+):
     main.add_command(command)

@@ -30,15 +30,15 @@ class Progress:
         if now - self._shown < _SECONDS_BETWEEN[self._live]:
             return
         _, first, since = self._start
-        if step.done == first < step.total and not self._live:
+        if step.done == first and not self._live:
             return  # The next step will have a time left.
         self._shown = now
-        parts = [f"{step.stage} {step.done:,}/{step.total:,}"]
+        parts = [f"{step.stage} {step.done:,}" + (f"/{step.total:,}" if step.total else "")]
         if step.loss is not None:
             parts.append(f"loss {step.loss:.4f}")
         if step.images_per_second:
             parts.append(f"{step.images_per_second:,.0f} images/s")
-        if step.done > first:
+        if first < step.done <= step.total:
             left = (now - since) / (step.done - first) * (step.total - step.done)
             parts.append(f"{datetime.timedelta(seconds=round(left))} left")
         line = "  " + ", ".join(parts)

@@ -1,6 +1,7 @@
 """``cxrtrain run``."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from cxrprep.cli.common import cache_option, echo_json, json_option
 from cxrprep.cli.train.options import device_option
 from cxrprep.cli.train.progress import Progress
 from cxrprep.train.catalogue import DEFAULT_MODEL, MODELS
+from cxrprep.train.presets import PRESETS
 from cxrprep.train.runs.config import OWN_SPLIT, PROTOCOLS, Config, make_config, merge, read_toml
 
 _SETTINGS = ("epochs", "weights", "backbone", "input_size", "batch_size", "learning_rate")
@@ -30,6 +32,11 @@ _FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
     multiple=True,
     metavar="NAME",
     help=f"One of {', '.join(MODELS)}.  [default: {DEFAULT_MODEL}]",
+)
+@click.option(
+    "--preset",
+    metavar="NAME|FILE",
+    help=f"A whole experiment: {', '.join(PRESETS)}. Other options change all its runs, and --model picks some.",
 )
 @click.option("--config", "file", type=_FILE, help="A TOML file of options, such as a run's config.toml.")
 @cache_option
@@ -101,6 +108,7 @@ _FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
 @json_option
 def run(
     models: tuple[str, ...],
+    preset: str | None,
     file: Path | None,
     cache: Path,
     out: Path | None,
@@ -113,15 +121,20 @@ def run(
 
     Running the same command again goes on from where it stopped.
     """
-    from cxrprep.train.runs.results import as_text, read_metrics
-    from cxrprep.train.runs.workflow import train
-
+    values = merge(read_toml(file) if file else {}, _given(options))
+    if preset:
+        _run_preset(preset, values, models, cache, out, device, fold, as_json)
+        return
     if len(models) > 1:
         raise click.UsageError(
             "A run trains one model. Give --model once, or choose among a --preset's with it."
         )
-    values = merge(read_toml(file) if file else {}, _given(options), {"model": models[0]} if models else {})
-    result = train(make_config(values), cache, out, device=device, fold=fold, watcher=Progress())
+    config = make_config(values, {"model": models[0]} if models else {})
+
+    from cxrprep.train.runs.results import as_text, read_metrics
+    from cxrprep.train.runs.workflow import train
+
+    result = train(config, cache, out, device=device, fold=fold, watcher=Progress())
     if result is None:
         return
     waiting = result.waiting()
@@ -133,6 +146,29 @@ def run(
         )
     else:
         click.echo(f"{as_text(read_metrics(result))}\n\nResults: {result.path}")
+
+
+def _run_preset(
+    name: str,
+    values: dict[str, Any],
+    only: tuple[str, ...],
+    cache: Path,
+    out: Path | None,
+    device: str,
+    fold: int | None,
+    as_json: bool,
+) -> None:
+    from cxrprep.train.presets.experiment import run_preset
+    from cxrprep.train.presets.preset import read_preset
+
+    preset = read_preset(name)
+    out = out or Path("runs", preset.name)
+    results = run_preset(preset, values, cache, out, only=only, device=device, fold=fold, watcher=Progress())
+    if results:
+        if as_json:
+            echo_json(asdict(results))
+        else:
+            click.echo(results.markdown())
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from cxrprep.train.evaluation.measures import OVERALL
-from cxrprep.train.evaluation.summary import SEVEN, Json
+from cxrprep.train.evaluation.summary import BASELINES, SEVEN, Json
 from cxrprep.train.evaluation.tables import Table, number, span, with_deviation
 
 _BASELINES = {
@@ -19,6 +19,17 @@ _BY_PART = {
     "balanced_accuracy": "Balanced",
     "auc": "AUC",
 }
+
+
+def headline(summary: Json) -> str:
+    """Return the score and what it must beat, in a sentence."""
+    top1 = "top1_accuracy"
+    score = summary["overall"][top1]
+    others = ", ".join(
+        f"{BASELINES[name]} {number(top1, each['value'])}%" for name, each in summary["baselines"].items()
+    )
+    own = f"{number(top1, score['value'])}% (95% interval {span(top1, score['interval'])})"
+    return f"Top-1 accuracy {own}, beside {others}."
 
 
 def main_tables(summary: Json) -> list[Table]:

@@ -41,6 +41,12 @@ def defined_mean(values: Values, axis: int) -> Values:
     return ratio(np.nansum(values, axis=axis), np.isfinite(values).sum(axis=axis))
 
 
+def mean_and_deviation(values: Values) -> tuple[Values, Values]:
+    """Return the mean and the sample standard deviation along the first axis, of what is not NaN."""
+    mean, degrees = defined_mean(values, 0), np.maximum(np.isfinite(values).sum(axis=0) - 1, 0)
+    return mean, np.sqrt(ratio(np.nansum((values - mean) ** 2, axis=0), degrees))
+
+
 def two_class(tp: Values, fn: Values, fp: Values, tn: Values) -> Measures:
     """Return the seven measures of Zhang et al. 2021 from the cells of a two-class confusion matrix.
 

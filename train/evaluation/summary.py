@@ -13,7 +13,7 @@ from cxrprep.train.evaluation.measures import (
     Scorer,
     Values,
     confidence_bins,
-    defined_mean,
+    mean_and_deviation,
     ratio,
 )
 from cxrprep.train.evaluation.predictions import Predictions, renumber
@@ -102,9 +102,7 @@ def plain(values: Any) -> Any:
 def _estimates(repeats: Values, resampled: Values) -> list[Json]:
     """Return an estimate for each class, or a list of one for a measure of them all."""
     repeats, resampled = repeats.reshape(len(repeats), -1), resampled.reshape(len(resampled), -1)
-    mean = defined_mean(repeats, 0)
-    degrees = np.maximum(np.isfinite(repeats).sum(axis=0) - 1, 0)
-    deviation = np.sqrt(ratio(np.nansum((repeats - mean) ** 2, axis=0), degrees))
+    mean, deviation = mean_and_deviation(repeats)
     return [
         {"value": value, "sd": sd, "interval": bounds}
         for value, sd, bounds in zip(plain(mean), plain(deviation), plain(interval(resampled)), strict=True)

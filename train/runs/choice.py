@@ -106,10 +106,10 @@ def choose_recipes(data: Dataset, features: Sequence[str], config: Config) -> di
         if feature not in keys:
             wanted.setdefault("hide_lungs", "none")
         recipes[feature] = data.array(feature, keys.get(feature), **wanted).recipe
-    known = {name for recipe in recipes.values() for name in recipe.settings}
+    known = {name for recipe in data.recipes() for name in recipe.settings}
     for name in config.features.keys() - known:
         raise InputError(
-            f"{' and '.join(features)} has no build setting {name!r}. {suggest(name, sorted(known))}"
+            f"No feature of {data.name} has a build setting {name!r}. {suggest(name, sorted(known))}"
         )
     return {feature: recipe for feature, recipe in recipes.items() if feature in (*features, "variants")}
 

@@ -17,7 +17,7 @@ from cxrprep.cache.commands import flags
 from cxrprep.cache.files import partial_beside, read_sealed, replacing, write_sealed
 from cxrprep.manifests.errors import InputError
 from cxrprep.manifests.tables import write_csv
-from cxrprep.train.runs.config import FORMAT, require_format
+from cxrprep.train.runs.config import FORMAT, Config, require_format
 from cxrprep.train.runs.plan import ROLES, Plan
 
 PLAN = "plan/plan.json.gz"
@@ -65,11 +65,7 @@ class Run:
                 "Give another --out, or leave --out out to get a folder named after this configuration."
             )
         if not (path / CONFIG).exists():
-            values = {"format": FORMAT, **asdict(plan.config)}
-            write_text(
-                path / CONFIG,
-                f"# Repeat this run with: cxrtrain run --config {CONFIG}\n{tomli_w.dumps(values)}",
-            )
+            write_text(path / CONFIG, config_text(plan.config))
         return cls(path, plan)
 
     def folder(self, run: int, fold: int) -> Path:
@@ -119,6 +115,12 @@ class Run:
             raise InputError(
                 f"{path} is damaged. Delete it, and run the same `cxrtrain run` again."
             ) from error
+
+
+def config_text(config: Config) -> str:
+    """Return a configuration as TOML, without what is empty."""
+    values = {name: value for name, value in asdict(config).items() if value not in ("", (), {})}
+    return f"# Repeat this run with: cxrtrain run --config {CONFIG}\n{tomli_w.dumps({'format': FORMAT, **values})}"
 
 
 def write_text(path: Path, text: str) -> None:

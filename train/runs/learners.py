@@ -2,15 +2,11 @@
 
 import pkgutil
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cxrprep.manifests.errors import InputError
 from cxrprep.train.catalogue import MODELS
-from cxrprep.train.learner import Learner
 from cxrprep.train.runs.settings import make_settings
-
-if TYPE_CHECKING:
-    import torch
 
 
 def learner_class(model: str) -> Any:
@@ -26,8 +22,3 @@ def model_settings(model: str, values: Mapping[str, Any]) -> Any:
         return make_settings(cls.Settings, {**defaults, **values})
     except InputError as error:
         raise InputError(f"{model}: {error}") from error
-
-
-def make_learner(model: str, values: Mapping[str, Any], device: "torch.device") -> Learner:
-    """Return the learner of a model with these settings."""
-    return learner_class(model)(model, model_settings(model, values), device)

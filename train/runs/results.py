@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cxrprep.train.evaluation.bootstrap import RESAMPLES
-from cxrprep.train.evaluation.layout import detail_tables, main_tables
+from cxrprep.train.evaluation.layout import detail_tables, headline, main_tables
 from cxrprep.train.evaluation.predictions import Predictions
 from cxrprep.train.evaluation.summary import Json, summarise
 from cxrprep.train.runs.config import FORMAT
@@ -102,8 +102,12 @@ def as_text(metrics: Json, *, details: bool = False) -> str:
     blocks = []
     for heading, summary in sections(metrics).items():
         tables = main_tables(summary) + (detail_tables(summary) if details else [])
-        blocks += [heading, *(table.text() for table in tables), summary["verdict"]]
-    return "\n\n".join(filter(None, [*blocks, "\n".join(remarks(metrics))]))
+        blocks += [
+            heading,
+            *(table.text() for table in tables),
+            f"{headline(summary)}\n{summary['verdict'] or ''}".strip(),
+        ]
+    return "\n\n".join([*blocks, "\n".join(remarks(metrics))]).strip()
 
 
 def _table(plan: Plan, predictions: Predictions) -> pd.DataFrame:

@@ -32,6 +32,9 @@ def make_settings(cls: type[T], values: Mapping[str, Any]) -> T:
         if name not in names:
             raise InputError(f"There is no setting {name!r}. {suggest(name, names)}")
         fields[name] = convert(name, value, hints[name])
+    for field in dataclasses.fields(cls):  # type: ignore[arg-type]
+        if field.name not in fields and field.default is field.default_factory:  # Both are MISSING.
+            raise InputError(f"{field.name} must be given.")
     try:
         return cls(**fields)
     except ValueError as error:
@@ -60,10 +63,10 @@ def convert(name: str, value: Any, kind: Any) -> Any:
             value = [item.strip() for item in value.strip("[]()").split(",") if item.strip()]
         items = value if isinstance(value, list | tuple) else [value]
         return tuple(convert(name, item, arguments[0]) for item in items)
-    if origin is Mapping:
+    if origin is Mapping or dataclasses.is_dataclass(kind):
         if not isinstance(value, Mapping):
             raise InputError(f"{name} must be a table, such as [{name}], got {value!r}.")
-        return dict(value)
+        return dict(value) if origin else make_settings(kind, value)
     if type(value) is kind or kind not in _KINDS:
         return value
     try:

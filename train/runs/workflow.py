@@ -8,8 +8,9 @@ import torch
 from cxrprep.train.networks import distributed
 from cxrprep.train.runs.config import Config
 from cxrprep.train.runs.device import choose_device
-from cxrprep.train.runs.folder import METRICS, Run
+from cxrprep.train.runs.folder import METRICS, PREDICTIONS, REPORT, Run
 from cxrprep.train.runs.planning import Prepared, prepare
+from cxrprep.train.runs.report import write_report
 from cxrprep.train.runs.results import evaluate
 from cxrprep.train.runs.training import Silent, Watcher, default_folder, train_folds
 
@@ -47,6 +48,7 @@ def carry_out(
     run = train_folds(prepared, out, device, fold, watcher)
     if distributed.rank():
         return None
-    if not run.waiting() and not (out / METRICS).exists():
+    if not run.waiting() and not all((out / name).exists() for name in (PREDICTIONS, METRICS, REPORT)):
         evaluate(run)
+        write_report(run, prepared.data.cache, device.type)
     return run
