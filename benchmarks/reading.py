@@ -10,14 +10,17 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from pydicom import uid
+from pydicom import dcmread, uid
 
 from benchmarks.timing import Result, median_seconds
 from cxrprep.pipeline.phantoms import LABELS, phantom
 from cxrprep.pipeline.readers.decode import decode
+from cxrprep.pipeline.readers.dicom_header import read_header
 from cxrprep.pipeline.readers.dicom_writer import dicom_bytes
 from cxrprep.pipeline.readers.options import Reading, Request, View
 from cxrprep.pipeline.resize import resize
+from cxrprep.pipeline.show import Choice, show
+from tests.caches import write_dataset
 
 SHAPE = (3000, 2500)
 KINDS = ("raw DICOM", "lossless JPEG DICOM", "16-bit PNG")
@@ -79,6 +82,38 @@ def read_planes(path: Path, reading: Reading) -> object:
 
 
 def run(quick: bool) -> Iterator[Result]:
+    yield from _reading(quick)
+    yield _headers()
+    for count in (100,) if quick else (100, 25_000):
+        yield _contact_sheet(count)
+
+
+def _headers() -> Result:
+    keywords = ["Modality", "PatientID", "ViewPosition", "Rows"]
+    with tempfile.TemporaryDirectory() as folder:
+        (path,) = write_radiographs(Path(folder), "raw DICOM", 1, (64, 64))
+        ours, theirs = median_seconds(
+            lambda: read_header(path, keywords),
+            lambda: list(map(dcmread(path, stop_before_pixels=True).get, keywords)),
+            repeats=99,
+        )
+    return Result(
+        work="Read a DICOM header", seconds=ours, baseline="pydicom dcmread", baseline_seconds=theirs
+    )
+
+
+def _contact_sheet(count: int) -> Result:
+    """The cached images are small so that the cache is quick to make; they are enlarged to the sheet's 224."""
+    grey = (radiograph(0, (32, 32)) >> 4).astype(np.uint8)
+    arrays = {"cxr": np.broadcast_to(grey, (count, 32, 32)), "mf": np.broadcast_to(grey, (count, 3, 32, 32))}
+    with tempfile.TemporaryDirectory() as folder:
+        cache = Path(folder) / "cache"
+        write_dataset(cache, "chests", {"label": [LABELS[row % 3] for row in range(count)]}, arrays)
+        (seconds,) = median_seconds(lambda: list(show(cache, [], Path(folder), Choice())), repeats=3)
+    return Result(work=f"show, one sheet from a cache of {count:,} images", seconds=seconds)
+
+
+def _reading(quick: bool) -> Iterator[Result]:
     monai = monai_baseline()
     cases = [(kind, SHAPE, Reading()) for kind in KINDS]
     cases += [("8-bit PNG", (1024, 1024), Reading()), ("8-bit JPEG", (390, 320), Reading())]

@@ -53,7 +53,7 @@ def resize(image: ArrayLike, shape: tuple[int, int]) -> NDArray[np.float32]:
     >>> resize([[0, 4]], (1, 4))
     array([[0., 1., 3., 4.]], dtype=float32)
     """
-    planes = np.require(image, np.float32, "CW")
+    planes = np.require(image, np.float32, ["C", "W"])
     if planes.ndim < 2 or min(*planes.shape[-2:], *shape) < 1:
         raise ValueError(f"cannot resize an array of shape {planes.shape} to {shape}")
     rows, cols = planes.shape[-2:]

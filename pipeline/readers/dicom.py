@@ -14,7 +14,6 @@ from pydicom.pixels import apply_color_lut
 from cxrprep.manifests.errors import UnreadableImageError
 from cxrprep.pipeline.readers import jpeg, jpeg2000
 from cxrprep.pipeline.readers.dicom_header import PIXELS, UNDEFINED_LENGTH, Parsed, inflate, parse
-from cxrprep.pipeline.readers.dicom_header import read_header as read_header
 from cxrprep.pipeline.readers.greyscale import describe, text
 from cxrprep.pipeline.readers.jpeg import Decoded
 from cxrprep.pipeline.readers.options import Reading

@@ -40,8 +40,7 @@ def dicom_bytes(pixels: NDArray[Any], *, streams: Sequence[bytes] = (), **tags: 
     dataset = Dataset()
     dataset.file_meta = FileMetaDataset()
     syntax = dataset.file_meta.TransferSyntaxUID = uid.UID(attributes.pop("TransferSyntaxUID"))
-    order = "<" if syntax.is_little_endian else ">"
-    native = np.asarray(pixels, pixels.dtype.newbyteorder(order)).tobytes()
+    native = np.asarray(pixels, pixels.dtype.newbyteorder("<" if syntax.is_little_endian else ">")).tobytes()
     dataset.add_new(
         "PixelData", "OB" if streams or bits == 8 else "OW", encapsulate([*streams]) if streams else native
     )

@@ -82,7 +82,9 @@ class Greyscale:
 
     def modality(self, stored: Values) -> Values:
         """Apply the Modality LUT, or else the rescale."""
-        return self.modality_table(stored) if self.modality_table else stored * self.slope + self.intercept
+        if self.modality_table:
+            return self.modality_table(stored)
+        return stored if (self.slope, self.intercept) == (1, 0) else stored * self.slope + self.intercept
 
     def outside(self, stored: Values) -> NDArray[np.bool_]:
         """Mark the padding, and values that are not numbers."""

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from cxrprep.manifests.errors import UnreadableImageError
+from cxrprep.pipeline.readers.greyscale import Greyscale
 from cxrprep.pipeline.readers.options import Reading
 from cxrprep.pipeline.readers.stored import Stored, check_frame, check_size, check_unpacked, cut_short, plain
 
@@ -50,8 +51,8 @@ def frames(data: bytes, indices: Sequence[int], reading: Reading) -> Iterator[St
         pixels = structured_to_unstructured(pixels) if dtype.names else pixels
         stored = plain(pixels, "nibabel", orientation=orientation, more=len(volume) > 1)
         if not dtype.names:
-            scale = {"slope": slope, "intercept": intercept, "hounsfield": hounsfield, "white": None}
-            stored = dataclasses.replace(stored, greyscale=dataclasses.replace(stored.greyscale, **scale))
+            scale = Greyscale(slope=slope, intercept=intercept, hounsfield=hounsfield)
+            stored = dataclasses.replace(stored, greyscale=scale)
         yield stored
 
 

@@ -131,14 +131,14 @@ class _Levels:
     def __init__(self, stored: Stored) -> None:
         pixels = stored.pixels
         self.bits = min(stored.bits or 64, 8 * pixels.itemsize)
+        if pixels.dtype.kind in "iu" and pixels.itemsize > 2:
+            pixels = _narrowed(pixels, self.bits)
         self.indices: NDArray[Any] | None = None
         self.values: Values
         if pixels.dtype.kind in "iu" and pixels.itemsize <= 2:
             self.indices = readonly(pixels).view(f"u{pixels.itemsize}")
-            self.values = _all_values(self.bits, pixels.dtype.kind == "i")
+            self.values = _all_values(min(self.bits, 16), pixels.dtype.kind == "i")
         else:
-            if pixels.dtype.kind in "iu" and (spare := 8 * pixels.itemsize - self.bits):
-                pixels = pixels << spare >> spare
             self.values = pixels.astype(np.result_type(pixels.dtype, np.float32), copy=False)
         self.outside = stored.greyscale.outside(self.values)
 
@@ -157,12 +157,28 @@ class _Levels:
 
     def nearly_constant(self, brightness: Plane) -> bool:
         """Tell from a grid of pixels whether 99% of the picture lies within two grey levels of 255."""
-        pixels = brightness if self.indices is None else self.indices
-        where = tuple(slice(None, None, max(side // 48, 1)) for side in pixels.shape)
-        where = where if self.indices is None else pixels[where] & (len(brightness) - 1)  # type: ignore[assignment]
-        sample = np.sort(brightness[where][~self.outside[where]])
+        if self.indices is None:
+            sample = _grid(brightness)[~_grid(self.outside)]
+        else:
+            patterns = _grid(self.indices) & (len(brightness) - 1)
+            sample = brightness[patterns[~self.outside[patterns]]]
+        sample.sort()
         spare = len(sample) // 100 + 1
         return not len(sample) or bool((sample[-spare:] - sample[:spare]).min() < 2 / 255)
+
+
+def _narrowed(pixels: NDArray[Any], bits: int) -> NDArray[Any]:
+    """Keep the low ``bits`` of wide integers, in a 16-bit type if they fit one."""
+    if spare := 8 * pixels.itemsize - bits:
+        pixels = pixels << spare >> spare
+    low, high = int(pixels.min()), int(pixels.max())
+    if low >= 0 and high < 2**16:
+        return pixels.astype(np.uint16)
+    return pixels.astype(np.int16) if low >= -(2**15) and high < 2**15 else pixels
+
+
+def _grid(image: NDArray[Any]) -> NDArray[Any]:
+    return image[:: max(image.shape[0] // 48, 1), :: max(image.shape[1] // 48, 1)]
 
 
 @functools.cache

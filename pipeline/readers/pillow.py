@@ -2,7 +2,7 @@
 
 import io
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from PIL import BmpImagePlugin, ExifTags, GifImagePlugin, Image, ImageFile, WebPImagePlugin
@@ -53,7 +53,7 @@ def orientation(exif: bytes) -> int:
 
 def _open(data: bytes) -> ImageFile.ImageFile:
     # Image.open would apply Pillow's own size limit, which is lower than ours and can only be set globally.
-    plugins = {
+    plugins: dict[bytes, Callable[[io.BytesIO], ImageFile.ImageFile]] = {
         b"B": BmpImagePlugin.BmpImageFile,
         b"G": GifImagePlugin.GifImageFile,
         b"R": WebPImagePlugin.WebPImageFile,

@@ -63,7 +63,8 @@ def _inflate(stream: bytes, size: int) -> NDArray[np.uint8]:
     else:
         import imagecodecs
 
-        inflated = imagecodecs.deflate_decode(stream, out=np.empty(size + _LARGE, np.uint8))
+        room = np.empty(size + _LARGE, np.uint8)
+        inflated = room[: len(imagecodecs.deflate_decode(stream, out=room.data))]
     if len(inflated) < size:
         raise cut_short("its PNG data")
     return readonly(inflated[:size])
@@ -101,7 +102,7 @@ def _unfilter(filtered: NDArray[np.uint8], out: Any, step: int) -> None:
         else:
             # Each byte waits for the one a pixel to its left, so two such chains are run side by side.
             for lane in range(0, step, 2):
-                left_a = left_b = corner_a = corner_b = 0
+                left_a = left_b = corner_a = corner_b = np.int64(0)
                 gap = np.uint64(lane + 1 < step)
                 for pixel in range(length // step):
                     a = np.uint64(pixel * step + lane)

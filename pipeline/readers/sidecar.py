@@ -69,7 +69,7 @@ def apply_sidecar(stored: Stored, sidecar: bytes) -> Stored:
 
 
 def _header(elements: dict[str, Any]) -> dict[str, Any]:
-    header = {}
+    header: dict[str, Any] = {}
     for tag, keyword in _KEYWORDS.items():
         element = elements.get(tag) or {}
         if binary := element.get("InlineBinary"):

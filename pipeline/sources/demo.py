@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,11 +34,11 @@ def _png(pixels: NDArray[np.integer]) -> bytes:
     return file.getvalue()
 
 
-def _dx(image: Plane, **tags: object) -> bytes:
+def _dx(image: Plane, **tags: Any) -> bytes:
     return dicom_bytes(_levels(image, 12), BitsStored=12, WindowCenter=2048, WindowWidth=4096, **tags)
 
 
-def _negative_cr(image: Plane, **tags: object) -> bytes:
+def _negative_cr(image: Plane, **tags: Any) -> bytes:
     return _dx(
         1 - image,
         Modality="CR",
@@ -48,7 +49,7 @@ def _negative_cr(image: Plane, **tags: object) -> bytes:
     )
 
 
-def _signed_dx(image: Plane, **tags: object) -> bytes:
+def _signed_dx(image: Plane, **tags: Any) -> bytes:
     pixels = _levels(image, 14).astype(np.int16) - 8192
     return dicom_bytes(pixels, BitsStored=14, WindowCenter=0, WindowWidth=16384, **tags)
 

@@ -22,11 +22,11 @@ from tests.dicom_files import write_dicom
 from tests.pipeline.readers.pictures import levels, noise, picture, read, saved
 
 
-@pytest.mark.parametrize("dtype", [np.uint16, np.uint32])
+@pytest.mark.parametrize(("dtype", "gain"), [(np.uint16, 1), (np.uint32, 100)], ids=["table", "no table"])
 @pytest.mark.parametrize("rotate", [0, 90])
-def test_views_are_the_full_picture_stretched_cropped_and_resized(dtype, rotate):
-    tags = {"WindowCenter": 1000, "WindowWidth": 5000, "VOILUTFunction": "SIGMOID"}
-    result = picture(dicom_bytes(noise(12, (400, 400)).astype(dtype), **tags), rotate=rotate)
+def test_views_are_the_full_picture_stretched_cropped_and_resized(dtype, gain, rotate):
+    tags = {"WindowCenter": 1000 * gain, "WindowWidth": 5000 * gain, "VOILUTFunction": "SIGMOID"}
+    result = picture(dicom_bytes(noise(12, (400, 400)).astype(dtype) * gain, **tags), rotate=rotate)
     full = result.full()
 
     larger, cropped = result.views([View(size=512), View(size=37, crop=0.2, stretch=True)])
