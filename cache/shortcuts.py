@@ -111,13 +111,19 @@ def score(truth: ArrayLike, guesses: ArrayLike) -> Score:
     )
 
 
+def block_means(images: NDArray[Any], grid: int) -> NDArray[np.float32]:
+    """Reduce square images (n, side, side) to (n, grid, grid), where ``grid`` divides ``side``."""
+    block = images.shape[-1] // grid
+    averaging = np.eye(grid, dtype=np.float32).repeat(block, axis=1) / block
+    return averaging @ images @ averaging.T
+
+
 def pixel_summaries(*datasets: "Dataset") -> dict[str, NDArray[np.float32]]:
     """Return each image's 8 x 8 ``thumbnail`` (n, 64) and 32-bin grey ``histogram`` (n, 32)."""
     thumbnails, histograms = [], []
     for rows in Sketches(datasets).batches():
         pixels = rows["thumbnail"]
-        bands = pixels.reshape(len(rows), GRID, -1, SIDE).sum(2, dtype=np.uint16)
-        thumbnails.append(bands.reshape(len(rows), GRID**2, -1).sum(2) / (255 * (SIDE // GRID) ** 2))
+        thumbnails.append(block_means(pixels, GRID).reshape(len(rows), -1) / 255)
         histograms += [
             np.bincount(image.ravel() // (256 // BINS), minlength=BINS) / SIDE**2 for image in pixels
         ]

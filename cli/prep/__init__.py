@@ -3,7 +3,7 @@
 import click
 
 from cxrprep.cli.common import Group
-from cxrprep.cli.prep import build, scan, show, store
+from cxrprep.cli.prep import audit, build, scan, show, store
 
 
 @click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -21,6 +21,7 @@ for command in (
     store.status,
     store.verify,
     show.show,
+    audit.audit,
     store.pack,
     store.gc,
 ):

@@ -1,0 +1,1 @@
+"""Whether a score on some datasets could be believed: their copies, shortcuts and odd images."""

@@ -1,0 +1,166 @@
+"""Images that look blank, inverted, rotated, lateral or unlike the rest of their dataset.
+
+Nothing is trained beforehand. A dataset's own images show what is usual, whatever their modality.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+
+from cxrprep.cache.shortcuts import block_means
+from cxrprep.pipeline.phantoms import phantom
+
+Floats = NDArray[np.float32]
+
+FEWEST = 20
+"""Images needed to learn what is usual. Among fewer, only blank ones are found."""
+REFERENCES = 1500
+"""At most this many images, evenly spread, stand for the dataset."""
+BLANK = 8
+"""A blank image has 96% of its blocks within this many grey levels of 255."""
+GRID, COARSE = 14, 7
+
+
+@dataclass(frozen=True, kw_only=True)
+class Oddity:
+    """One image, what it looks like, and what would put it right."""
+
+    position: int
+    looks: str
+    invert: bool = False
+    rotate: int = 0
+    exclude: bool = False
+
+
+def find_oddities(thumbnails: Iterable[NDArray[np.uint8]]) -> list[Oddity]:
+    """Return the odd images of one dataset, in order, from batches (n, side, side) of its thumbnails."""
+    spans, descriptions = map(np.concatenate, zip(*map(_describe, thumbnails), strict=True))
+    found = [Oddity(position=i, looks="blank", exclude=True) for i in np.flatnonzero(spans < BLANK).tolist()]
+    shown = np.flatnonzero(spans >= BLANK)
+    if len(shown) < FEWEST:
+        return found
+    descriptions = descriptions[shown]
+    references = np.linspace(0, len(shown) - 1, min(len(shown), REFERENCES)).astype(int)
+    weights, frontal = _learn_upright(descriptions[references])
+    fits = descriptions @ weights
+    poses = np.where(fits.max(1) - fits[:, 0] > 0.25, fits.argmax(1), 0)
+    upright = _posed(descriptions, poses)
+    fit, distance = fits.max(1), _remoteness(upright, references)
+    strange = distance > np.where(fit < 0.6, 1.5, np.where(poses > 0, np.inf, 3))
+    lateral = frontal & (fit < 0.7) & (_mediastinum(upright) < 0.25)
+    for i in np.flatnonzero(lateral | strange | (poses > 0)):
+        position, (invert, turns) = int(shown[i]), divmod(int(poses[i]), 4)
+        if lateral[i]:
+            found.append(Oddity(position=position, looks="lateral", exclude=True))
+        elif strange[i]:
+            found.append(Oddity(position=position, looks="unlike the rest"))
+        else:
+            looks = " and ".join(["inverted"] * invert + ["rotated"] * bool(turns))
+            found.append(Oddity(position=position, looks=looks, invert=bool(invert), rotate=90 * turns))
+    return sorted(found, key=lambda oddity: oddity.position)
+
+
+def _describe(thumbnails: NDArray[np.uint8]) -> tuple[Floats, Floats]:
+    """Return each image's range of grey, and its ranked shades, edge directions and edge strengths in a row."""
+    count = len(thumbnails)
+    shades = block_means(thumbnails, GRID).reshape(count, -1)
+    half = block_means(thumbnails, thumbnails.shape[1] // 2)
+    down, across = (
+        block_means(abs(slope), COARSE).reshape(count, -1) for slope in np.gradient(half, axis=(1, 2))
+    )
+    parts = [
+        _standardised(rankdata(shades, axis=1)),
+        6 * (across - down) / (across + down + 0.2),
+        2 * _standardised(np.sqrt(across + down)),
+    ]
+    return np.ptp(np.percentile(shades, [2, 98], axis=1), axis=0), np.hstack(parts, dtype=np.float32)
+
+
+def _standardised(rows: Floats) -> Floats:
+    return (rows - rows.mean(1, keepdims=True)) / (rows.std(1, keepdims=True) + 1e-6)
+
+
+def _pose_tables() -> tuple[NDArray[np.intp], Floats]:
+    """Return how each pose reorders and negates a description. Pose 4 i + t inverts i times and turns t times."""
+    sizes = [GRID**2, COARSE**2, COARSE**2]
+    parts = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+    squares = [part.reshape(side, side) for part, side in zip(parts, (GRID, COARSE, COARSE), strict=True)]
+    order = [np.concatenate([np.rot90(square, -pose).ravel() for square in squares]) for pose in range(8)]
+    signs = [np.repeat([(-1) ** (pose // 4), (-1) ** pose, 1], sizes) for pose in range(8)]
+    return np.array(order), np.array(signs, np.float32)
+
+
+_ORDER, _SIGNS = _pose_tables()
+
+
+def _posed(descriptions: Floats, poses: NDArray[np.intp]) -> Floats:
+    """Return the descriptions that the images would have in these poses."""
+    result = descriptions.copy()
+    for pose in range(1, 8):
+        result[poses == pose] = descriptions[poses == pose][:, _ORDER[pose]] * _SIGNS[pose]
+    return result
+
+
+def _learn_upright(descriptions: Floats) -> tuple[Floats, bool]:
+    """Return weights (columns, 8) that score each pose, a usual image's best at 1, and whether these are chests.
+
+    This is a linear discriminant between the eight poses, refitted as it sets images upright.
+    """
+    # Polarity starts from the main axis of the shades, since their mean vanishes if half are inverted.
+    shades = descriptions[:, : GRID**2]
+    along = shades @ np.linalg.eigh(shades.T @ shades)[1][:, -1]
+    along *= np.sign(np.median(along))
+    poses = np.where(along < -0.5 * np.median(abs(along)), 4, 0)
+    for _ in range(3):
+        poses = (descriptions @ _discriminant(_posed(descriptions, poses))).argmax(1)
+    # Most of a dataset may be wrong in the same way, which only an idea of a chest can reveal.
+    rng = np.random.default_rng(0)
+    chests = np.array([phantom(rng, size=4 * GRID) * 255 for _ in range(8)]).astype(np.uint8)
+    chest = _describe(chests)[1].mean(0)[: GRID**2]
+    upright = _posed(descriptions, poses)
+    likeness = [np.corrcoef(posed[: GRID**2], chest)[0, 1] for posed in upright.mean(0)[_ORDER] * _SIGNS]
+    pose = int(np.argmax(likeness))
+    righted = _posed(upright, np.full_like(poses, pose))
+    frontal = bool(likeness[pose] > 0.7 and np.median(_mediastinum(righted)) > 1)
+    return _discriminant(righted if frontal else upright), frontal
+
+
+def _discriminant(upright: Floats) -> Floats:
+    mean, covariance = upright.mean(0), np.cov(upright.T)
+    pooled = sum(
+        covariance[np.ix_(order, order)] * np.outer(signs, signs)
+        for order, signs in zip(_ORDER, _SIGNS, strict=True)
+    )
+    # What every pose has in common, such as edges in the middle, says nothing of the pose.
+    telling = mean - (mean[_ORDER] * _SIGNS).mean(0)
+    direction = np.linalg.solve(pooled / 8 + 0.5 * np.eye(len(mean)), telling)
+    weights = np.empty((8, len(mean)), np.float32)
+    np.put_along_axis(weights, _ORDER, _SIGNS * direction / max(direction @ telling, 1), axis=1)
+    return weights.T
+
+
+def _mediastinum(descriptions: Floats) -> Floats:
+    """Return how far the middle of each image outshines the darker parts on both sides of it."""
+    profile = descriptions[:, : GRID**2].reshape(-1, GRID, GRID)[:, 3:8].mean(1)
+    ridges = [
+        profile[:, c] - np.maximum(profile[:, 2:c].min(1), profile[:, c + 1 : -2].min(1)) for c in range(5, 9)
+    ]
+    return np.max(ridges, axis=0)
+
+
+def _remoteness(descriptions: Floats, references: NDArray[np.intp]) -> Floats:
+    """Return how much further than usual each image is from its neighbours, in interquartile ranges."""
+    known = descriptions[references]
+    rank = max(
+        3, len(known) // 30
+    )  # Past the image itself, and past a few others that are odd in the same way.
+    nearest = [
+        np.partition((known**2).sum(1) - 2 * batch @ known.T, rank, axis=1)[:, rank] + (batch**2).sum(1)
+        for batch in np.split(descriptions, range(2048, len(descriptions), 2048))
+    ]
+    distance = np.sqrt(np.concatenate(nearest).clip(0))
+    low, middle, high = np.percentile(distance, [25, 50, 75])
+    return (distance - middle) / max(high - low, 2.5)  # Among near-identical images, a little is not a lot.
