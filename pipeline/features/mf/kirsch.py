@@ -55,6 +55,13 @@ def _responses(lines: NDArray[float32], y: int, x: int) -> Eight:
 
 
 @inline
+def _strip(index: int, strips: int, cols: int) -> tuple[int, int]:
+    """Return the first column and the width of one of ``strips`` nearly equal strips."""
+    left = index * cols // strips
+    return left, (index + 1) * cols // strips - left
+
+
+@inline
 def _line(y: int) -> int:
     return (y & 3) * PITCH
 
@@ -94,7 +101,8 @@ def _shrink(response: float32, weight: uint16) -> float32:
 def empty_weights(shape: tuple[int, int]) -> NDArray[uint16]:
     """Return room for `edge_weights`: by strip, row, kernel and column, from one column left of the strip."""
     rows, cols = shape
-    return aligned((-(-cols // STRIP), rows, 8, (min(cols, STRIP) + 9) // 8 * 8), "uint16")
+    strips = math.ceil(cols / STRIP)
+    return aligned((strips, rows, 8, 8 * math.ceil((cols / strips + 2) / 8)), "uint16")
 
 
 @kernel
@@ -103,9 +111,9 @@ def edge_weights(image: NDArray[float32], lines: NDArray[float32], weights: NDAr
     rows, cols = image.shape
     strips, _, _, span = weights.shape
     for strip in range(strips):
-        left = strip * STRIP
+        left, width = _strip(strip, strips, cols)
         for y in range(-2, rows):
-            _load(image, y + 1, left, min(STRIP, cols - left), float32(GAIN), lines)
+            _load(image, y + 1, left, width, float32(GAIN), lines)
             if y < 0:
                 continue
             for x in range(span):
@@ -132,8 +140,7 @@ def shrunk_divergence(
     scale = float32(GAIN * FULL) / threshold  # Into units in which the thresholds are the weights as stored.
     unscale = float32(GAIN**2) / scale
     for strip in range(strips):
-        left = strip * STRIP
-        width = min(STRIP, cols - left)
+        left, width = _strip(strip, strips, cols)
         for y in range(-3, rows + 1):
             _load(estimate, y + 1, left, width, scale, lines)
             if y < -1:

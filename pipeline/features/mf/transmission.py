@@ -12,7 +12,7 @@ import numpy as np
 from numpy import float32
 from numpy.typing import NDArray
 
-from cxrprep.pipeline.features.fft import aligned, plan
+from cxrprep.pipeline.features.fft import aligned, padded_width, plan
 from cxrprep.pipeline.features.mf import kirsch
 from cxrprep.pipeline.features.simd import kernel
 
@@ -60,8 +60,7 @@ class Regulariser:
         u = np.fft.rfftfreq(cols)
         power = np.array([kirsch.power(u, v) for v in (0, 0.25, 0.5)])
         self._recursions = [factorise(LAMBDA / beta + power, cols) for beta in BETAS]
-        # An odd number of cache lines to a row keeps a column's values in different cache sets.
-        width = ((cols + 2) // 16 + 1 | 1) * 16
+        width = padded_width(2 * len(u))
         self._weights = kirsch.empty_weights(shape)
         self._lines, self._state = aligned(kirsch.SCRATCH), aligned((2, width))
         self._lines[:] = 0

@@ -3,6 +3,7 @@
 The compiled parts are imported on first use, so that settings cost nothing to make.
 """
 
+import math
 from dataclasses import dataclass
 from numbers import Real
 from typing import ClassVar
@@ -16,6 +17,8 @@ from cxrprep.pipeline.features.pzm.basis import MAPPINGS as MAPPINGS
 from cxrprep.pipeline.features.pzm.basis import MAX_ORDER, half_side, to_magnitudes
 from cxrprep.pipeline.features.pzm.basis import reconstruct as reconstruct
 from cxrprep.pipeline.readers.options import View
+
+MAX_RINGS = 5000
 
 
 def pseudo_zernike(
@@ -44,16 +47,17 @@ def pseudo_zernike(
     >>> round(float(pseudo_zernike(np.ones((64, 64)))[0] ** 2), 4)
     3.1416
     """
-    _check(order, mapping, "grid", grid)
     stack = real_array("images", images)
     if stack.ndim < 2 or stack.shape[-1] != stack.shape[-2] or stack.shape[-1] < 2:
         raise InputError(
             f"images must be grey squares of shape (..., N, N) with N at least 2, got shape {stack.shape}. "
             "Resize them with cxrprep.pipeline.resize.resize(images, (256, 256))."
         )
+    rings = count_rings(stack.shape[-1], order, mapping, grid)
     from cxrprep.pipeline.features.pzm.polar import integrator
 
-    integrate = integrator(stack.shape[-1], int(order), mapping, float(grid))
+    order = int(order)
+    integrate = integrator(stack.shape[-1], order, mapping, rings)
     moments = np.empty((*stack.shape[:-2], (order + 1) ** 2), np.float32)
     for index in np.ndindex(stack.shape[:-2]):
         integrate(stack[index], moments[index])
@@ -64,11 +68,20 @@ def pseudo_zernike(
     return to_magnitudes(moments) if magnitudes else moments
 
 
-def _check(order: int, mapping: str, grid_name: str, grid: float) -> None:
+def count_rings(size: int, order: int, mapping: str, grid: float) -> int:
+    """Return the polar grid's even number of rings. The outermost has at least four times as many angles."""
     require_whole("order", order, 0, MAX_ORDER)
-    half_side(mapping)
     if not (isinstance(grid, Real) and 0.25 <= grid <= 8):
-        raise InputError(f"{grid_name} must be a number from 0.25 to 8, got {grid!r}.")
+        raise InputError(f"The polar grid's fineness must be a number from 0.25 to 8, got {grid!r}.")
+    # 160 rings suit 256 pixels at order 19. What a grid misses falls with the root of its number of samples.
+    growth = math.sqrt(max(size / half_side(mapping), 160) / 256 * max(int(order) + 1, 20) / 20)
+    rings = 2 * math.ceil(max(160 * growth * grid, int(order) + 2) / 2)
+    if rings > MAX_RINGS:
+        raise InputError(
+            f"Order {order} at {size} pixels and fineness {grid} needs {rings:,} rings, over the limit of "
+            f"{MAX_RINGS:,}. Lower one of the three."
+        )
+    return rings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,8 +101,8 @@ class PseudoZernike:
     """The polar grid's fineness. With the order, size and mapping, it fixes the grid."""
 
     def __post_init__(self) -> None:
-        _check(self.order, self.mapping, "pzm_grid", self.pzm_grid)
         require_whole("pzm_size", self.pzm_size, 2, MAX_SIZE)
+        count_rings(self.pzm_size, self.order, self.mapping, self.pzm_grid)
         if not (isinstance(self.crop, Real) and 0 <= self.crop < 0.5):
             raise InputError(
                 f"crop is the share cut from each side, from 0 to under 0.5, got {self.crop!r}. "

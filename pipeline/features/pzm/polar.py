@@ -6,36 +6,40 @@ and imaginary parts.
 """
 
 import itertools
-import math
 from typing import Any
 
 import numpy as np
-from numpy import float32, uint32
+from numpy import float32, uint32, uint64
 from numpy.typing import NDArray
 from scipy.special import roots_legendre
 
-from cxrprep.pipeline.features.fft import aligned, plan, workspace
+from cxrprep.pipeline.features.fft import aligned, padded_width, plan, workspace
 from cxrprep.pipeline.features.pzm.basis import half_side, norm, radial
-from cxrprep.pipeline.features.simd import kernel
+from cxrprep.pipeline.features.simd import inline, kernel
 
 
-def grid_size(size: int, order: int, mapping: str, fineness: float) -> tuple[int, int]:
-    """Return the number of rings, which is even, and the least number of angles on the rim."""
-    rings = fineness * max(size / 2 / half_side(mapping), 128) * math.sqrt(max(order + 1, 20) / 20)
-    rings = max(rings, order + 2)
-    return 2 * math.ceil(rings / 2), math.ceil(4 * rings)
-
-
-def integrator(size: int, order: int, mapping: str, fineness: float) -> "Integrator":
+def integrator(size: int, order: int, mapping: str, rings: int) -> "Integrator":
     """Return this thread's `Integrator` for these settings."""
-    rings, angles = grid_size(size, order, mapping, fineness)
-    return workspace(Integrator, size, order, mapping, rings, angles, pixels=rings * angles // 4)
+    return workspace(Integrator, size, order, mapping, rings, pixels=(size**2 + 16 * rings**2) // 16)
+
+
+def _radial_rule(rings: int, edge: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return Gauss-Legendre radii and weights on [0, 1], in two parts if rings leave the image at ``edge``."""
+    outer = 0 if edge == 1 else rings // 3
+    radii, weights = [], []
+    for start, stop, count in ((0, edge, rings - outer), (edge, 1, outer)):
+        if count:
+            nodes, shares = roots_legendre(count)
+            radii.append(start + (stop - start) * (nodes + 1) / 2)
+            weights.append((stop - start) * shares / 2)
+    return np.concatenate(radii), np.concatenate(weights)
 
 
 def _fast_length(least: float) -> int:
-    """Return the first of 16, 24, 32, 48, 64, ... that is ``least`` or more."""
-    power = max(16, 1 << math.ceil(math.log2(least)))
-    return 3 * power // 4 if 3 * power // 4 >= max(least, 16) else power
+    """Return the first of 32, 40, 48, 64, 80, 96, 128, ... that is ``least`` or more."""
+    return next(
+        base << shift for shift in itertools.count() for base in (32, 40, 48) if base << shift >= least
+    )
 
 
 def _share_inside(
@@ -50,10 +54,9 @@ def _share_inside(
 class Integrator:
     """Tables, plans and working memory for one image size, order and grid."""
 
-    def __init__(self, size: int, order: int, mapping: str, rings: int, angles: int) -> None:
-        nodes, weights = roots_legendre(rings)
-        radii = (nodes + 1) / 2
-        lengths = np.array([_fast_length(max(angles * outer, 4 * (order + 1))) for outer in radii[1::2]])
+    def __init__(self, size: int, order: int, mapping: str, rings: int) -> None:
+        radii, weights = _radial_rule(rings, half_side(mapping))
+        lengths = np.array([_fast_length(4 * max(rings * outer, order + 1)) for outer in radii[1::2]])
         self._starts = np.concatenate([[0], lengths.cumsum()])
         samples, spectra = (aligned(int(self._starts[-1]), "complex64") for _ in range(2))
         self._samples, self._spectra = samples.view(float32), spectra
@@ -73,7 +76,7 @@ class Integrator:
 
         repetitions = np.arange(order + 1)
         self._half_steps = np.exp(-1j * np.pi * repetitions / lengths[:, np.newaxis]).astype(np.complex64)
-        area = radii * weights * np.pi / lengths.repeat(2)
+        area = radii * weights * 2 * np.pi / lengths.repeat(2)
         self._radial = np.array(
             [
                 (norm(p, m) * area * polynomial).astype(float32)
@@ -83,10 +86,13 @@ class Integrator:
         )
         self._radial[abs(self._radial) < 1e-20] = 0  # Denormal products are slow.
         self._harmonics = aligned((order + 1, 2, rings))
+        # One straight copy fetches an image from memory far sooner than the rings' scattered reads would.
+        self._image = aligned((size, padded_width(size)))
 
     def __call__(self, image: NDArray[Any], out: NDArray[float32]) -> None:
         """Write the signed moments of one image to ``out``."""
-        _sample(np.require(image, float32, "CAWE"), self._starts, self._corners, self._blends, self._samples)
+        self._image[:, : len(image)] = image
+        _sample(self._image, self._starts, self._corners, self._blends, self._samples)
         for transform in self._transforms:
             transform()
         _project(self._spectra, self._starts, self._half_steps, self._harmonics, self._radial, out)
@@ -112,6 +118,19 @@ def _bilinear_table(
     return np.stack([row, col], axis=1), np.stack(blend, axis=1)
 
 
+@inline
+def _blend(
+    upper: NDArray[float32],
+    lower: NDArray[float32],
+    at: uint64,
+    a: float32,
+    b: float32,
+    c: float32,
+    d: float32,
+) -> float32:
+    return a * upper[at] + b * upper[at + uint64(1)] + c * lower[at] + d * lower[at + uint64(1)]
+
+
 @kernel
 def _sample(
     image: NDArray[float32],
@@ -122,22 +141,22 @@ def _sample(
 ) -> None:
     """Interpolate every ring. A sample's three mirror images share its weights."""
     # Unsigned indices spare the test for negative ones.
-    one, last = np.uint64(1), np.uint64(len(image) - 1)
+    one, down, last = uint64(1), uint64(image.shape[1]), uint64(len(image) - 2)
+    upper = image.ravel()
+    lower = upper[down:]
     for pair in range(len(starts) - 1):
-        start, half = np.uint64(2 * starts[pair]), np.uint64(starts[pair + 1] - starts[pair])
-        entry = np.uint64(starts[pair] // 2)
+        start, half = uint64(2 * starts[pair]), uint64(starts[pair + 1] - starts[pair])
+        entry = uint64(starts[pair] // 2)
         for i in range(half >> one):
-            k = entry + np.uint64(i)
-            top, left = np.uint64(corners[k, 0]), np.uint64(corners[k, 1])
+            k = entry + uint64(i)
+            top, right = corners[k, 0] * down, uint64(corners[k, 1])
+            bottom, left = last * down - top, last - right
             a, b, c, d = blends[k, 0], blends[k, 1], blends[k, 2], blends[k, 3]
-            y0, y1, y2, y3 = top, top + one, last - top, last - top - one
-            x0, x1, x2, x3 = left, left + one, last - left, last - left - one
-            onward, back = start + np.uint64(i), start + half - one - (np.uint64(i) ^ one)
-            samples[onward] = a * image[y0, x0] + b * image[y0, x1] + c * image[y1, x0] + d * image[y1, x1]
-            samples[back] = a * image[y0, x2] + b * image[y0, x3] + c * image[y1, x2] + d * image[y1, x3]
-            onward, back = onward + half, back + half
-            samples[onward] = a * image[y2, x2] + b * image[y2, x3] + c * image[y3, x2] + d * image[y3, x3]
-            samples[back] = a * image[y2, x0] + b * image[y2, x1] + c * image[y3, x0] + d * image[y3, x1]
+            onward, back = start + uint64(i), start + half - one - (uint64(i) ^ one)
+            samples[onward] = _blend(upper, lower, top + right, a, b, c, d)
+            samples[back] = _blend(upper, lower, top + left, b, a, d, c)
+            samples[onward + half] = _blend(upper, lower, bottom + left, d, c, b, a)
+            samples[back + half] = _blend(upper, lower, bottom + right, c, d, a, b)
 
 
 @kernel

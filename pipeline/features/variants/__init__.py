@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cxrprep.manifests.errors import InputError
 from cxrprep.pipeline.features.checks import real_array, require_whole
-from cxrprep.pipeline.features.pzm import PseudoZernike
+from cxrprep.pipeline.features.pzm import PseudoZernike, count_rings
 from cxrprep.pipeline.features.pzm.basis import mirror_signs, to_magnitudes
 
 OPERATIONS: dict[str, tuple[float, float] | None] = {
@@ -98,7 +98,8 @@ class Variants(PseudoZernike):
         from cxrprep.pipeline.features.variants.operations import Augmenter
 
         variants, augmenter = list_variants(self.augment), Augmenter(plane, seed)
-        integrate = integrator(len(plane), self.order, self.mapping, self.pzm_grid)
+        rings = count_rings(len(plane), self.order, self.mapping, self.pzm_grid)
+        integrate = integrator(len(plane), self.order, self.mapping, rings)
         moments = np.empty((len(variants), (self.order + 1) ** 2), np.float32)
         half = len(variants) // 2
         for index, (operation, amount, mirrored) in enumerate(variants):

@@ -91,6 +91,7 @@ class Augmenter:
         # OpenCV's y points down.
         matrix = np.array([[xx, -xy, centre * (1 - xx + xy)], [-yx, yy, centre * (1 + yx - yy)]])
         cv2.warpAffine(self._image, matrix, self._image.shape, dst=self._out, flags=cv2.INTER_LINEAR)
+        self._out.clip(0, 1, out=self._out)
 
 
 @functools.cache
