@@ -1,6 +1,7 @@
 """One spelling for each class, view and part of a split, however a table or a folder writes it."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 CLASSES = ("normal", "pneumonia", "covid19")
@@ -26,17 +27,21 @@ _PARTS = {
     ),
     **dict.fromkeys(("test", "testing", "testset"), "test"),
 }
-_NO_VALUE = frozenset(("na", "n/a", "#n/a", "nan", "null", "?", "-"))
+_NO_VALUE = frozenset(("na", "n/a", "nan", "null", "?", "-", "#n/a", "#ref!", "#value!", "#name?", "#div/0!"))
 _CONTROL = re.compile(r"(normal|negative|neg|control|false|0)$|no[nt]?([\W_]|covid|$)")
 
 
 def squash(text: str) -> str:
     """Drop letter case, spaces and punctuation, so that ``Patient ID`` and ``patient_id`` are equal."""
-    return re.sub(r"[\W_]+", "", text.casefold())
+    return re.sub(r"[\W_]+", "", _fold_case(text))
+
+
+def _fold_case(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def _tidy(text: str) -> str:
-    text = " ".join(text.casefold().split())
+    text = " ".join(_fold_case(text).split())
     return "" if text in _NO_VALUE else text
 
 

@@ -37,7 +37,8 @@ def read_lists(path: Path) -> pd.DataFrame:
     if path.is_dir():
         return _read_folder(path)
     table = read_table(path, _NAMES, SPELLINGS[SPLIT])
-    folds = [name for name in table.columns if re.fullmatch(r"(fold|split)\d+", squash(name))]
+    numbered = ((re.fullmatch(r"(?:fold|split)(\d+)", squash(name)), name) for name in table.columns)
+    folds = [name for _, name in sorted((int(match[1]), name) for match, name in numbered if match)]
     if not folds and (single := find_column(table, (*SPELLINGS[SPLIT], "fold"))):
         folds = [single]
     parts = pd.DataFrame({fold: map_text(table[fold], canonical_part) for fold in folds}, index=table.index)

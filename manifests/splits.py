@@ -38,7 +38,7 @@ def patient_groups(manifest: pd.DataFrame, links: Iterable[ArrayLike] = ()) -> N
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    ids = [patient.casefold() for patient in text_column(manifest, "patient_id").tolist()]
+    ids = [patient.casefold().removesuffix(".0") for patient in text_column(manifest, "patient_id").tolist()]
     keys = [match and match[1] for match in map(_PSEUDONYM.fullmatch, ids)]
     if len(set(keys) - {None}) > 1:
         raise InputError(

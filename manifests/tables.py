@@ -123,9 +123,13 @@ def _text_rows(path: Path, fit: Callable[[list[str]], tuple[bool, int, int]]) ->
     text = read_text(path)
     if "\0" in text:
         raise InputError(f"{path} is not in the UTF-8 encoding. Save it as 'CSV UTF-8' or as xlsx.")
-    top = [line for line in text[:100_000].split("\n") if line.strip()][:_TITLE_ROWS]
-    separator = max(_SEPARATORS, key=lambda s: max((fit(line.split(s)) for line in top), default=()))
-    text = re.sub(f'" +(?=[{separator}\n]|$)', '"', text)
+    *top, _ = f"{text[:100_000]}\n".split("\n", _TITLE_ROWS)
+    tries = [
+        (fit(line.split(mark)), -n, mark == ",", mark) for n, line in enumerate(top) for mark in _SEPARATORS
+    ]
+    _, back, _, separator = max(tries)
+    # Titles are blanked rather than parsed, since they need not be valid CSV.
+    text = "\n" * -back + re.sub(f'" +(?=[{separator}\n]|$)', '"', text.split("\n", -back)[-1])
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     rows: Numbered = []
     try:

@@ -56,8 +56,9 @@ def scan(root: Path, options: ScanOptions) -> Found:
     tables = {_sign([posixpath.basename(path)]) for path in files if path.endswith(".tsv")} - {""}
 
     rows: dict[str, Row] = {}
-    left_out, bare, broken = [], set(), []
-    notes = _gaps(archives)
+    bare: set[str] = set()
+    left_out, broken = [], []
+    notes = _gaps(files)
     for archive, listing in listings.items():
         for name in listing["images"]:
             place = posixpath.join(archive, name.lstrip("/"))
@@ -78,7 +79,7 @@ def scan(root: Path, options: ScanOptions) -> Found:
             rows[row["id"]] = row
             (bare.add if description is None else bare.discard)(row["id"])
         if listing["damage"]:
-            broken.append({"path": archive, MEMBER: REST})
+            broken.append({"path": archive, MEMBER: REST, "label": _label(root, archive, tables)})
             notes.append(f"{archive} is damaged: {listing['damage']}. Download it again.")
     chosen = [rows[name] for name in sorted(rows)]
     found = only_listed(chosen, options.manifest, r"sub-S\d+_ses-") if options.manifest else Found(chosen)
@@ -169,10 +170,11 @@ def _list(path: Path) -> Listing:
     try:
         with tarfile.open(path) as archive:
             for member in filter(tarfile.TarInfo.isfile, archive):
-                if _is_image(member.name):
-                    listing["images"].append(member.name)
-                elif member.name.endswith(".json") and (file := archive.extractfile(member)):
-                    listing["descriptions"][member.name] = _describe(file.read(_MAX_SIDECAR))
+                name = posixpath.normpath(member.name)
+                if _is_image(name):
+                    listing["images"].append(name)
+                elif name.endswith(".json") and (file := archive.extractfile(member)):
+                    listing["descriptions"][name] = _describe(file.read(_MAX_SIDECAR))
             # tarfile takes a broken header for the end. The true end is padded with zeros.
             blank = {not block.strip(b"\0") for block in iter(lambda: archive.fileobj.read(1 << 20), b"")}
             if blank != {True}:
@@ -184,15 +186,14 @@ def _list(path: Path) -> Listing:
     return listing
 
 
-def _gaps(archives: list[str]) -> list[str]:
-    """Return a note for each set of parts, ``partaa``, ``partab``..., that skips some."""
+def _gaps(files: list[str]) -> list[str]:
+    """Return a note for each set of parts, ``partaa``, ``partab``..., with a gap or a listing too many."""
     series = [first + second for first in string.ascii_lowercase for second in string.ascii_lowercase]
-    parts: dict[str, set[str]] = {}
-    for archive in archives:
-        if match := re.search(r"^(.*_part)([a-z]{2})\.", archive):
-            parts.setdefault(match[1], set()).add(match[2])
-    return [
-        f"The download lacks {len(absent)} of its parts, such as {name}{absent[0]}."
-        for name, present in parts.items()
-        if (absent := [part for part in series if part < max(present) and part not in present])
-    ]
+    parts = [match for path in files if (match := re.search(r"^(.*_part)([a-z]{2})\.", path))]
+    notes = []
+    for name in sorted({part[1] for part in parts}):
+        last = max(part[2] for part in parts if part[1] == name)
+        here = {part[2] for part in parts if part[1] == name and _ARCHIVE.search(part.string)}
+        if here and (absent := [letters for letters in series if letters <= last and letters not in here]):
+            notes.append(f"The download lacks {len(absent)} of its parts, such as {name}{absent[0]}.")
+    return notes

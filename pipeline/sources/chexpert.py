@@ -13,7 +13,7 @@ from cxrprep.manifests.tables import map_text, select_columns
 from cxrprep.pipeline.sources.files import walk
 from cxrprep.pipeline.sources.found import Found
 from cxrprep.pipeline.sources.options import ScanOptions
-from cxrprep.pipeline.sources.overrides import parse_cells
+from cxrprep.pipeline.sources.overrides import parse_cells, whole_number
 
 _TABLE = re.compile(r"(train|valid|val|test)(_labels)?\.csv", re.IGNORECASE)
 _IMAGE = re.compile(r"(?:([^/]*)/)?(patient\d+)/(study\d+/[^/]+)$")
@@ -29,7 +29,7 @@ def scan(root: Path, options: ScanOptions) -> Found:
             homes.setdefault(match[1], folder)
         return match is not None
 
-    tables = {}
+    tables: dict[str, Path] = {}
     for path in walk(root, is_patient):
         if match := _TABLE.fullmatch(posixpath.basename(path)):
             tables.setdefault(canonical_part(match[1]), root / path)
@@ -42,13 +42,13 @@ def scan(root: Path, options: ScanOptions) -> Found:
 
 
 def _finding(text: str) -> str:
-    if not (match := re.fullmatch(r"(-?1|0)([.,]0*)?", text)):
-        raise ValueError("1, 0, -1 for uncertain, or nothing")
-    return match[1]
+    return str(whole_number(text, (1, 0, -1), "1, 0, -1 for uncertain, or nothing"))
 
 
 def _read(path: Path, homes: dict[str, str]) -> pd.DataFrame:
     table = select_columns(path, ("Path", *FINDINGS), ("AP/PA", "Sex", "Age"))
+    if table.empty:
+        raise InputError(f"{path} has a header but no rows.")
     images = []
     for line, listed in zip(table.index, table["Path"].tolist(), strict=True):
         if not (match := _IMAGE.search(listed.replace("\\", "/"))):
@@ -66,6 +66,6 @@ def _read(path: Path, homes: dict[str, str]) -> pd.DataFrame:
         view=map_text(table["AP/PA"], canonical_view).mask(
             ["_lateral" in image[0] for image in images], "lateral"
         ),
-        sex=table["Sex"],
+        sex=map_text(table["Sex"], str.lower),
         age=table["Age"],
     )

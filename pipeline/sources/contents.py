@@ -10,10 +10,10 @@ from typing import TypedDict
 import pandas as pd
 
 from cxrprep.manifests.checks import text_column
-from cxrprep.manifests.columns import FRAME, MEMBER
+from cxrprep.manifests.columns import FRAME, MEMBER, SIDECAR
 from cxrprep.manifests.errors import InputError, UnreadableImageError
 from cxrprep.manifests.labels import canonical_view
-from cxrprep.pipeline.sources.files import IMAGES, PLAIN, VIDEOS
+from cxrprep.pipeline.sources.files import IMAGES, PLAIN, VIDEOS, present
 from cxrprep.pipeline.sources.found import Found
 from cxrprep.pipeline.sources.memo import remembered
 from cxrprep.pipeline.sources.options import ScanOptions
@@ -29,7 +29,6 @@ _KEYWORDS = (
     "StudyInstanceUID",
     "ViewPosition",
     "NumberOfFrames",
-    "Rows",
     "Modality",
 )
 _NO_PIXELS = ("SR", "PR", "KO", "DOC", "RTSTRUCT", "RTPLAN", "REG", "SEG")
@@ -76,6 +75,8 @@ def complete(rows: pd.DataFrame, root: Path, options: ScanOptions, *, listed: bo
         return given.mask(given == "", rows["path"].map(stated).fillna("")) if any(stated.values()) else given
 
     rows = rows.assign(patient_id=said("patient", patients), view=said("view", text_column(rows, "view")))
+    if SIDECAR not in rows:
+        rows[SIDECAR] = _sidecars(paths, root, options)
     skipped = {} if listed else {path: facts["skip"] for path, facts in contents.items() if "skip" in facts}
     frames = {path: facts["frames"] for path, facts in contents.items() if facts.get("frames")}
     rows = _each_frame(rows[~rows["path"].isin(skipped)], frames)
@@ -86,6 +87,19 @@ def complete(rows: pd.DataFrame, root: Path, options: ScanOptions, *, listed: bo
             "Give ids with --patient-column or --patient-pattern."
         )
     return Found(rows, list(skipped.items()), notes)
+
+
+def _sidecars(paths: list[str], root: Path, options: ScanOptions) -> list[str]:
+    """Return the DICOM JSON beside each PNG, without which stored values could be read as a negative."""
+    names = [f"{path[:-4]}.json" if path[-4:].lower() == ".png" else "" for path in paths]
+    described = remembered("sidecars", _is_sidecar, root, sorted(present(root, filter(None, names))), options)
+    return [name if described.get(name, False) is not False else "" for name in names]
+
+
+def _is_sidecar(path: Path) -> bool:
+    from cxrprep.pipeline.readers.sidecar import looks_like_sidecar
+
+    return looks_like_sidecar(path.read_bytes())
 
 
 def _is_dicom(path: Path) -> bool:

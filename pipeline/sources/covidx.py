@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cxrprep.manifests.columns import COLLECTION, SPLIT
 from cxrprep.manifests.errors import InputError
-from cxrprep.manifests.labels import PARTS, canonical_part
+from cxrprep.manifests.labels import canonical_part
 from cxrprep.manifests.tables import read_text
 from cxrprep.pipeline.sources.files import IMAGES, walk
 from cxrprep.pipeline.sources.found import Found, Row
@@ -41,27 +41,29 @@ def scan(root: Path, options: ScanOptions) -> Found:
     on_disk = {path for paths in images.values() for path in paths}
 
     def merit(version: str) -> tuple[bool, bool, float, int]:
-        rows = versions[version].rows
-        assert isinstance(rows, list)
+        rows, _ = versions[version]
         present = sum(row["path"] in on_disk for row in rows)
         share = present / max(len(rows), 1)
         return share >= 0.5, all(row["label"] != "negative" for row in rows), round(share, 1), present
 
     if not versions or not (score := merit(best := max(versions, key=merit)))[-1]:
         return Found([])
-    found = versions[best]
-    found.notes.insert(
-        0, f"Lists used: {best}." + (" Choose others with --manifest." if len(versions) > 1 else "")
-    )
+    rows, disputed = versions[best]
+    notes = [f"Lists used: {best}." + (" Choose others with --manifest." if len(versions) > 1 else "")]
     if not score[1]:
-        found.notes.append(
+        notes.append(
             "These lists are two-class: 'negative' mixes normal and pneumonia. For three classes, put the "
             "same version's A lists, such as train_COVIDx9A.txt and test_COVIDx9A.txt, in the root."
         )
-    assert isinstance(found.rows, list)
-    named = {row["path"] for row in found.rows} | {path for path, _ in found.left_out}
-    found.left_out += [(path, "in no list") for path in sorted(on_disk - named)]
-    return found
+    if wrong := sum(row["source"] == "ir" and row["label"] == "negative" for row in rows):
+        notes.append(
+            f"The lists call {wrong} images of COVID-19 patients (source ir) negative. They are kept so."
+        )
+    left_out = [(path, "listed twice with different labels") for path in disputed]
+    left_out += [
+        (path, "in no list") for path in sorted(on_disk.difference(disputed, (r["path"] for r in rows)))
+    ]
+    return Found(rows, left_out, notes)
 
 
 def read_list(path: Path) -> Iterator[Row]:
@@ -112,13 +114,13 @@ def _versions(root: Path, files: list[str], given: Path | None) -> dict[str, lis
     return {", ".join(path.name for path in lists): lists for lists in groups.values()}
 
 
-def _rows(lists: list[Path], images: dict[str, list[str]]) -> Found:
+def _rows(lists: list[Path], images: dict[str, list[str]]) -> tuple[list[Row], list[str]]:
+    """Return one version's rows, and apart from them the paths that it gives two labels."""
     rows: dict[str, Row] = {}
     disputed = set()
     for path in sorted(lists, key=lambda path: not path.name.lower().startswith("train")):
         folder = match[1].lower() if (match := _LIST.fullmatch(path.name)) else ""
         part = canonical_part(folder)
-        assert part in ("", *PARTS)
         for row in read_list(path):
             # Versions moved images between the folders, so the list's own folder is only preferred.
             file = row["id"]
@@ -128,10 +130,5 @@ def _rows(lists: list[Path], images: dict[str, list[str]]) -> Found:
             )
             if rows.setdefault(file, row | {"path": place, SPLIT: part})["label"] != row["label"]:
                 disputed.add(file)
-    left_out = [(rows.pop(file)["path"], "listed twice with different labels") for file in sorted(disputed)]
-    notes = []
-    if wrong := sum(row["source"] == "ir" and row["label"] == "negative" for row in rows.values()):
-        notes.append(
-            f"The lists call {wrong} images of COVID-19 patients (source ir) negative. They are kept so."
-        )
-    return Found(list(rows.values()), left_out, notes)
+    paths = [rows.pop(file)["path"] for file in sorted(disputed)]
+    return list(rows.values()), paths

@@ -2,8 +2,10 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+
+from cxrprep.cache.layout import MARKER
 
 PLAIN = (".png", ".jpg", ".jpeg", ".bmp")
 """Endings of files that hold one picture and no patient id, and so need not be opened to be listed."""
@@ -40,10 +42,10 @@ def folders(
 ) -> Iterator[tuple[str, list[str]]]:
     """Yield each folder, as ``a/b/`` or empty for the root, with its files' names, both in sorted order.
 
-    Links are followed, except back to a folder above. Hidden files and archivers' litter are passed over, and
-    so is any folder for which ``skip`` is true. A folder that cannot be listed is an error, never a gap.
+    Links are followed, except back to a folder above. Hidden files, archivers' litter, caches and runs are passed over,
+    and so is any folder for which ``skip`` is true. A folder that cannot be listed is an error, never a gap.
     """
-    waiting = [("", os.path.realpath(root), ())]
+    waiting: list[tuple[str, str, tuple[str, ...]]] = [("", os.path.realpath(root), ())]
     while waiting:
         folder, real, above = waiting.pop()
         names, inside = [], []
@@ -59,10 +61,32 @@ def folders(
                         Path(p).is_relative_to(target) for p in (*above, real)
                     ):
                         inside.append((child, target, (*above, real)))
-        yield folder, sorted(names)
-        waiting += sorted(inside, reverse=True)
+        if not folder or not _is_output(names):
+            yield folder, sorted(names)
+            waiting += sorted(inside, reverse=True)
+
+
+def _is_output(names: list[str]) -> bool:
+    """Whether a folder with these files is a cache or a run, whose pictures are not data."""
+    return any(name.startswith(MARKER) for name in names) or {"config.toml", "splits.csv"}.issubset(names)
 
 
 def walk(root: Path, skip: Callable[[str], bool] = lambda folder: False) -> list[str]:
     """Return the path of every file that `folders` finds, relative to the root."""
     return [folder + name for folder, names in folders(root, skip) for name in names]
+
+
+def present(root: Path, paths: Iterable[str]) -> set[str]:
+    """Return the paths that exist, listing each folder once, which a network disk does faster than many look-ups."""
+    listings: dict[str, set[str]] = {}
+    found = set()
+    for path in paths:
+        folder, slash, name = path.rpartition("/")
+        if folder not in listings:
+            try:
+                listings[folder] = set(os.listdir(os.path.join(root, folder or slash)))
+            except (FileNotFoundError, NotADirectoryError):
+                listings[folder] = set()
+        if name in listings[folder]:
+            found.add(path)
+    return found

@@ -1,13 +1,12 @@
 """The user's own images, one sub-folder a class."""
 
 import itertools
-import os
 from pathlib import Path
 
 import pandas as pd
 
 from cxrprep.manifests.checks import text_column
-from cxrprep.manifests.columns import MASK, SIDECAR, SPLIT
+from cxrprep.manifests.columns import MASK, MEMBER, SIDECAR, SPLIT
 from cxrprep.manifests.errors import InputError
 from cxrprep.manifests.labels import CLASSES, PARTS, canonical_label, canonical_part
 from cxrprep.manifests.names import NameIndex
@@ -17,7 +16,7 @@ from cxrprep.pipeline.sources.files import is_document, walk
 from cxrprep.pipeline.sources.found import Found
 from cxrprep.pipeline.sources.masks import MASK_FOLDER, pair_masks
 from cxrprep.pipeline.sources.options import ScanOptions
-from cxrprep.pipeline.sources.overrides import OVERRIDES
+from cxrprep.pipeline.sources.overrides import OVERRIDES, PARSERS
 from cxrprep.pipeline.sources.table import read_rows
 
 _NOT_CLASSES = ("images", "image", "imgs", "img", "data", "dicom", "dicoms", "png", "jpg", "jpeg", "files")
@@ -25,16 +24,7 @@ _NOT_CLASSES = ("images", "image", "imgs", "img", "data", "dicom", "dicoms", "pn
 
 def scan(root: Path, options: ScanOptions) -> Found:
     left_out: list[tuple[str, str]] = []
-    own = [Path(os.path.abspath(path)) for path in (options.memo, options.masks) if path]
-
-    def not_data(folder: str) -> bool:
-        path = root / folder
-        if path in own or (options.memo and path in own[0].parents):
-            left_out.append((folder, "the cache or the masks"))
-            return True
-        return False
-
-    files = walk(root, not_data)
+    files = walk(root, lambda folder: _same(root / folder, options.masks))
     images, masks = [], []
     for path in files:
         if is_document(path):
@@ -60,17 +50,15 @@ def scan(root: Path, options: ScanOptions) -> Found:
     beside = [
         root / f for f in files if "/" not in f and f.lower().endswith(SUFFIXES) and not f.startswith("~$")
     ]
-    tables = [
-        t for t in beside if t.name != OVERRIDES and not (options.overrides and _same(t, options.overrides))
-    ]
-    for table in [options.manifest] if options.manifest else tables:
-        rows = _join(rows, table, root, options, notes)
+    for table in [options.manifest] if options.manifest else beside:
+        if table.name != OVERRIDES and not _same(table, options.overrides):
+            rows = _join(rows, table, root, options, notes)
     found = complete(rows, root, options, listed=False)
     return Found(found.rows, left_out + found.left_out, notes + found.notes)
 
 
-def _same(one: Path, other: Path) -> bool:
-    return one.resolve() == other.resolve()
+def _same(one: Path, other: Path | None) -> bool:
+    return other is not None and one.resolve() == other.resolve()
 
 
 def _meanings(folders: set[str]) -> dict[str, tuple[str, str]]:
@@ -103,6 +91,14 @@ def _join(rows: pd.DataFrame, path: Path, root: Path, options: ScanOptions, note
             raise
         notes.append(f"{path.name} was not used, as it has no column of files. See --path-column.")
         return rows
+    if (
+        not options.manifest
+        and table.columns.intersection(["patient_id", "label", "view", "source", SPLIT]).empty
+    ):
+        notes.append(
+            f"{path.name} was not used, as it has no column of patients or classes. See --patient-column."
+        )
+        return rows
     index = NameIndex(rows["path"].tolist())
     table = table.assign(row=[(index.find(name) or [-1])[0] for name in table["path"].tolist()])
     lost, table = table[table["row"] < 0], table[table["row"] >= 0]
@@ -116,7 +112,7 @@ def _join(rows: pd.DataFrame, path: Path, root: Path, options: ScanOptions, note
         notes.append(
             f"{path.name} names {len(lost):,} files that are not here, such as {lost['path'].iloc[0]!r}."
         )
-    table = table.drop(columns=["path", "id", "frame", "member", SIDECAR], errors="ignore").drop_duplicates()
+    table = table.drop(columns=["path", "id", MEMBER, SIDECAR, *PARSERS], errors="ignore").drop_duplicates()
     if (twice := table.index[table["row"].duplicated()]).size:
         image = rows["path"][table["row"][twice[0]]]
         raise InputError(f"{path}, line {twice[0]}: an earlier line says something else about {image}.")

@@ -88,9 +88,15 @@ def _read_all(
         worth = slow or (done > 1 and spent > 0.1 and spent / (done - 1) * left > _WORTH_PROCESSES)
         if worth and workers != 1 and left > 1:
             import joblib
+            from rich.console import Console
+            from rich.progress import track
 
             pool = joblib.Parallel(workers or -1, return_as="generator")
-            yield from pool(joblib.delayed(_attempt)(read, path) for path in paths[done:])
+            answers = pool(joblib.delayed(_attempt)(read, path) for path in paths[done:])
+            console = Console(stderr=True)
+            yield from track(
+                answers, "Scanning", left, console=console, transient=True, disable=not console.is_terminal
+            )
             return
         yield _attempt(read, paths[done])
         done += 1

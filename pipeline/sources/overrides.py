@@ -1,7 +1,7 @@
 """The override table, in which the user excludes, inverts, rotates or re-windows single images."""
 
-import re
-from collections.abc import Callable, Collection, Mapping
+import contextlib
+from collections.abc import Callable, Collection, Container, Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -20,18 +20,22 @@ _EXCLUDE = "exclude"
 _NAMES = ("id", *SPELLINGS["path"])
 
 
+def whole_number(text: str, allowed: Container[int], advice: str) -> int:
+    """Read ``90``, ``90.0`` or ``90,0``. For any number that is not allowed, raise ``ValueError(advice)``."""
+    with contextlib.suppress(ValueError):
+        if (number := float(text.replace(",", "."))).is_integer() and int(number) in allowed:
+            return int(number)
+    raise ValueError(advice)
+
+
 def _flag(text: str) -> str:
-    if re.fullmatch(r"1([.,]0*)?|y|yes|t|true|x", text):
-        return "1"
-    if re.fullmatch(r"0([.,]0*)?|n|no|f|false", text):
-        return ""
-    raise ValueError("yes or no")
+    words = dict.fromkeys(("y", "yes", "t", "true", "x"), "1") | dict.fromkeys(("n", "no", "f", "false"), "0")
+    return "1" if whole_number(words.get(text, text), (0, 1), "yes or no") else ""
 
 
 def _rotation(text: str) -> str:
-    if not (match := re.fullmatch(r"([-+]?(?:0|90|180|270|360))(?:[.,]0*)?\s*°?", text)):
-        raise ValueError("90, 180 or 270 degrees clockwise")
-    return str(int(match[1]) % 360 or "")
+    degrees = whole_number(text.removesuffix("°"), range(-270, 361, 90), "90, 180 or 270 degrees clockwise")
+    return str(degrees % 360 or "")
 
 
 def _window(text: str) -> str:
@@ -42,9 +46,7 @@ def _window(text: str) -> str:
 
 
 def _frame(text: str) -> str:
-    if not (match := re.fullmatch(r"(\d{1,9})(?:[.,]0*)?", text)):
-        raise ValueError("a frame's number, from 0")
-    return str(int(match[1]))
+    return str(whole_number(text, range(1 << 31), "a frame's number, from 0"))
 
 
 def _no_sidecar(text: str) -> str:

@@ -50,7 +50,7 @@ def scan(root: Path, options: ScanOptions) -> Found:
     for path, label in chosen.items():
         name = stem(fold_name(posixpath.basename(path)))
         row = {"path": path, "patient_id": _patient(name, patients), "label": label, "modality": "US"}
-        rows += [row | {FRAME: str(frame)} for frame in frames.get(path) or [""]]
+        rows += [row | {FRAME: str(frame)} for frame in frames.get(path) or ()] or [row]
     return Found(rows, left_out)
 
 

@@ -67,8 +67,8 @@ def scan_source(source: str, root: Path | None = None, options: ScanOptions | No
 
 
 def _default_root(name: str, options: ScanOptions) -> Path:
-    if name == "table" and options.manifest:
-        return options.manifest.parent
+    if name == "table":
+        return options.manifest.parent if options.manifest else Path()
     data = Path(os.environ.get("CXRPREP_DATA") or "data")
     folders = [data / name, *(data / alias for alias, meant in ALIASES.items() if meant == name)]
     return next((folder for folder in folders if folder.is_dir()), folders[0])

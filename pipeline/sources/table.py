@@ -1,6 +1,5 @@
 """The user's own images, listed in their own table."""
 
-import os
 import posixpath
 import re
 from pathlib import Path
@@ -14,7 +13,7 @@ from cxrprep.manifests.names import NameIndex
 from cxrprep.manifests.spellings import SPELLINGS
 from cxrprep.manifests.tables import NoHeaderError, find_column, map_text, read_table
 from cxrprep.pipeline.sources.contents import complete
-from cxrprep.pipeline.sources.files import is_document, walk
+from cxrprep.pipeline.sources.files import is_document, present, walk
 from cxrprep.pipeline.sources.found import Found
 from cxrprep.pipeline.sources.masks import MASK_FOLDER
 from cxrprep.pipeline.sources.options import ScanOptions
@@ -38,6 +37,8 @@ def scan(root: Path, options: ScanOptions) -> Found:
         raise InputError(
             f"{options.manifest}, line {nameless[0]}: no file is named. Fill it in or delete the row."
         )
+    if (summary := rows.index[rows["path"].str.fullmatch(r"(?i)(grand |sub)?totals?:?|sum|`+")]).size:
+        raise InputError(f"{options.manifest}, line {summary[0]}: this row is not an image. Delete it.")
     if "label" not in rows:
         notes.append(
             "The table has no label column of a usual name, so the images are unlabelled. See --label-column."
@@ -141,14 +142,7 @@ def _relative(paths: list[str], root: Path) -> list[str]:
 
 def _locate(paths: list[str], root: Path) -> list[str] | None:
     """Return the paths as they are on disk, where a missing file keeps its own. None if no file is there."""
-    missing = set()
-    listings: dict[str, set[str]] = {}
-    for path in paths:
-        folder, _, name = path.rpartition("/")
-        if folder not in listings:
-            listings[folder] = set(os.listdir(root / folder)) if os.path.isdir(root / folder) else set()
-        if name not in listings[folder]:
-            missing.add(path)
+    missing = set(paths) - present(root, paths)
     if not missing:
         return paths
     files = walk(root, lambda folder: MASK_FOLDER.search(folder) is not None)

@@ -36,7 +36,7 @@ def test_the_authors_text_lists(tmp_path):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("file;Fold 0;Fold 1\nc.jpg;Train;test\nd.png;TEST;train\n", [([2], [], [3]), ([3], [], [2])]),
+        ("file;Fold 1;Fold 0\nc.jpg;test;Train\nd.png;train;TEST\n", [([2], [], [3]), ([3], [], [2])]),
         ("id,split\na,train\nb,val\nd,test\n", [([0], [1], [3])]),
         ("id,fold\na,2\nb,10\nc,2\n", [([1], [], [0, 2]), ([0, 2], [], [1])]),
     ],

@@ -43,7 +43,9 @@ def test_a_huge_table_and_a_false_workbook_are_refused(tmp_path):
 
 
 def test_a_real_workbook_with_its_header_on_the_second_row(shared):
-    table = read_table(next((shared / "data/tcia/clinical").glob("*.xlsx")), ["patient id"])
+    table = read_table(
+        next((shared / "data/tcia/clinical").glob("*.xlsx")), ["patient id"], ["age", "sex", "race"]
+    )
 
     assert len(table) == 105
     assert table["PATIENT_ID"].str.startswith("COVID-19-AR-").all()

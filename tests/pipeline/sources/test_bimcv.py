@@ -59,7 +59,13 @@ def test_the_negative_set_is_neither_covid_nor_normal(tmp_path, root, top, table
 
 
 def test_archives_give_the_same_images_and_are_read_once(tmp_path, monkeypatch):
-    packed, memo = put(tmp_path / "packed", {"covid19_posi_metadata.tar.gz": b""}), tmp_path / "memo"
+    packed, memo = (
+        put(
+            tmp_path / "packed",
+            {"covid19_posi_metadata.tar.gz": "", "covid19_posi_subjects_partac.tar.gz-tvf.txt": ""},
+        ),
+        tmp_path / "memo",
+    )
     first, second = pairs(name(1), name(2), top="./covid19_posi/"), pairs(name(3), top="covid19_neg/")
     archive(packed / "covid19_posi_subjects_partab.tar.gz", first)
     archive(packed / "covid19_neg_subjects_partaa.tar.gz", second)
@@ -72,10 +78,12 @@ def test_archives_give_the_same_images_and_are_read_once(tmp_path, monkeypatch):
     assert found.manifest[facts].equals(
         scan("bimcv", put(tmp_path / "plain", first | second)).manifest[facts]
     )
-    assert {*found.manifest["member"], *found.manifest["sidecar"]} == {*first, *second}
+    assert {*found.manifest["member"], *found.manifest["sidecar"]} == {
+        n.removeprefix("./") for n in first | second
+    }
     assert again.manifest.equals(found.manifest)
     assert len(opened) == 2
-    assert "covid19_posi_subjects_partaa" in found.notes[0]
+    assert "lacks 2 of its parts, such as covid19_posi_subjects_partaa" in found.notes[0]
 
 
 @pytest.mark.parametrize("suffix", [".tar.gz", ".tar"])

@@ -7,7 +7,7 @@ from PIL import Image
 from cxrprep.manifests.errors import InputError
 from cxrprep.manifests.splits import patient_groups
 from tests.dicom_files import write_dicom
-from tests.pipeline.sources.trees import PIXELS, column, png, put, reasons, scan
+from tests.pipeline.sources.trees import PIXELS, column, png, put, reasons, scan, sidecar
 
 
 @pytest.mark.parametrize(
@@ -46,10 +46,10 @@ def test_files_are_known_by_content_and_a_broken_image_keeps_its_row(tmp_path):
         tmp_path,
         {"IM1": png(), "empty.dcm": b"", "half.png": png()[:40], "notes.txt": "x", "program.exe": "MZ"},
     )
-    put(tmp_path, ["._half.png", "__MACOSX/a.png", "cache/datasets/a.png"])
+    put(tmp_path, ["._half.png", "__MACOSX/a.png", "cache/datasets/a.png", "cache/CXRPREP-FORMAT-1"])
     (tmp_path / "loop").symlink_to(tmp_path)
 
-    found = scan("folder", tmp_path, memo=tmp_path / "cache/memo/scans")
+    found = scan("folder", tmp_path)
 
     assert found.manifest["id"].tolist() == [
         "1.2.840.113",
@@ -59,7 +59,7 @@ def test_files_are_known_by_content_and_a_broken_image_keeps_its_row(tmp_path):
         "stack.tif#0",
         "stack.tif#1",
     ]
-    assert set(reasons(found)) == {"notes.txt", "program.exe", "report.dcm", "cache/"}
+    assert set(reasons(found)) == {"notes.txt", "program.exe", "report.dcm"}
 
 
 def test_header_ids_are_pseudonyms_that_hold_across_datasets_and_never_enter_the_cache(tmp_path):
@@ -120,6 +120,24 @@ def test_a_table_beside_the_images_gives_patients(tmp_path):
     with pytest.raises(InputError, match="against its folder"):
         scan("folder", put(tmp_path, {"list.csv": "file,label\na.png,covid\n"}))
     assert set(scan("folder", tmp_path, label_column="label").manifest["label"]) == {"covid19"}
+
+
+def test_dicom_json_beside_a_png_is_its_sidecar(tmp_path):
+    put(
+        put(tmp_path, ["a.png", "b.png", "c.png"]),
+        {"a.json": sidecar("MONOCHROME1"), "b.json": '{"boxes": []}'},
+    )
+    expected = {"a.png": "a.json", "b.png": "", "c.png": ""}
+
+    assert column(scan("folder", tmp_path), "sidecar") == expected
+    table = put(tmp_path, {"t.csv": "file\na.png\nb.png\nc.png\n"}) / "t.csv"
+    assert column(scan("table", None, manifest=table), "sidecar") == expected
+
+
+def test_a_draft_of_overrides_beside_the_images_changes_nothing(tmp_path):
+    put(put(tmp_path, ["a.png"]), {"draft.csv": "path,label,invert\na.png,normal,yes\n"})
+
+    assert "invert" not in scan("folder", tmp_path).manifest
 
 
 def test_masks_are_paired_and_are_not_images(tmp_path):

@@ -8,7 +8,11 @@ from cxrprep.manifests.errors import InputError
 from tests.dicom_files import write_dicom
 from tests.pipeline.sources.trees import PIXELS, column, put, scan
 
-CLEAN = "file,label,patient_id,view\nscans/a.png,normal,007,PA\nscans/b c.png,COVID-19,1e5,AP\nscans/d.png,pneumonia,NA,\n"
+CLEAN = """file,label,patient_id,view
+scans/a.png,normal,007,PA
+scans/b c.png,COVID-19,1e5,AP
+scans/d.png,pneumonia,NA,
+"""
 
 
 @pytest.fixture
@@ -132,6 +136,7 @@ def test_headers_give_the_patients_and_frames_that_the_table_lacks(read, tmp_pat
         ("Bild,label\na.png,normal\n", {}, "(?s)Bild, label.*--path-column"),
         (CLEAN, {"label_column": "grade"}, "no column called grade"),
         (CLEAN, {"label_map": (("9", "normal"),)}, "the labels are: covid19"),
+        (CLEAN + "Total,3,,\n", {}, "line 5: this row is not an image"),
         (CLEAN + ",normal,9,\n", {}, "line 5: no file"),
         (CLEAN + "scans/a.png,covid,007,PA\n", {}, "scans/a.png is listed more than once, with the label"),
         (CLEAN + "x,y.png,normal,9,PA\n", {}, "line 5: 5 cells"),
