@@ -1,5 +1,6 @@
 """One feature of a dataset, indexed like an array, with every row checked as it is read."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -121,14 +122,20 @@ class FeatureArray:
                 f"{len(self) - len(missing):,} of {len(self):,} images.\nFinish it with: {self.remedy(missing)}"
             )
 
-    def facts(self) -> list[Facts]:
-        """Return how each row's image was read."""
-        found = [self._place(position) for position in range(len(self))]
+    def _facts(self, positions: Sequence[int]) -> list[Facts]:
+        if not all(os.path.exists(block.path) for block in {self._place(i)[0] for i in positions}):
+            self._locate()  # gc has moved some rows.
+        found = [self._place(position) for position in positions]
         receipts = {block: block.facts() for block in {block for block, _ in found}}
         return [receipts[block][row] for block, row in found]
 
+    def facts(self) -> list[Facts]:
+        """Return how each row's image was read."""
+        return self._facts(range(len(self)))
+
     def provenance(self, position: int) -> dict[str, Any]:
         """Return where one row came from, how it was computed and where it lies."""
+        (facts,) = self._facts([position])
         block, row = self._place(position)
         return {
             **self._describe(position),
@@ -138,5 +145,5 @@ class FeatureArray:
             "file": block.path,
             "row": row,
             "crc32c": block.checksums[row],
-            **block.facts()[row],
+            **facts,
         }

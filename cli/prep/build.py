@@ -43,9 +43,10 @@ def _part(ctx: click.Context, param: click.Parameter, value: str) -> tuple[int, 
 )
 @click.option("--crop", type=float, help="The share of each side to cut off for the moments.  [default: 0]")
 @click.option(
-    "--stretch/--no-stretch", default=None, help="Stretch grey values to the full range for the moments."
+    "--stretch/--no-stretch", default=None, help="Stretch the greys for the moments.  [default: on]"
 )
 @click.option("--pzm-size", type=int, help="The side at which moments are taken.  [default: 256]")
+@click.option("--pzm-grid", type=float, help="The fineness of the moments' polar grid.  [default: 1]")
 @click.option(
     "--augment", type=int, metavar="Q", help="Also the moments of 2(9Q + 1) variants; the paper's Q is 30."
 )

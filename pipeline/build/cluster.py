@@ -6,21 +6,18 @@ import functools
 import logging
 import math
 import os
-import shutil
 import tempfile
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import dask.config
-import dask.system
 import distributed
 
 from cxrprep.manifests.errors import CxrError
-from cxrprep.pipeline.build import crumbs
-from cxrprep.pipeline.build.job import Job, Queue
+from cxrprep.pipeline.build import crumbs, queues
+from cxrprep.pipeline.build.job import Job
 from cxrprep.pipeline.build.task import Task, run_task
 
 _ROWS_FOR_A_WORKER = 8
@@ -124,15 +121,19 @@ def connect(job: Job, rows: int) -> Iterator[_OnDask]:
             return
         stack.enter_context(dask.config.set(_CONFIG))
         if job.queue:
-            cores = job.workers or 8
-            cluster = stack.enter_context(_queue_cluster(job.queue, cores, job.cache.absolute() / "logs"))
-            width = cores * job.queue.jobs
-        else:
-            width = min(job.workers or dask.system.CPU_COUNT, math.ceil(rows / _ROWS_FOR_A_WORKER))
-            stack.enter_context(_environment_kept())
-            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="cxrprep-"))
-            cluster = stack.enter_context(_local_cluster(width, scratch))
-        yield _OnDask(stack.enter_context(_client(cluster)), width)
+            logs = job.cache.absolute() / "logs"
+            cluster = stack.enter_context(
+                queues.submit(job.queue, job.processes(), logs, _WORKER_ENVIRONMENT)
+            )
+            watch = queues.Watch(cluster, job.queue, logs)
+            yield _OnDask(stack.enter_context(_client(cluster)), job.processes() * job.queue.jobs, watch)
+            return
+        width = min(job.processes(), math.ceil(rows / _ROWS_FOR_A_WORKER))
+        stack.enter_context(_environment_kept())
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="cxrprep-"))
+        yield _OnDask(
+            stack.enter_context(_client(stack.enter_context(_local_cluster(width, scratch)))), width
+        )
 
 
 def _client(where: Any) -> distributed.Client:
@@ -164,35 +165,6 @@ def _local_cluster(workers: int, scratch: str) -> distributed.LocalCluster:
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # Dask opens this port even with no dashboard.
         worker_dashboard_address="127.0.0.1:0",
         local_directory=scratch,
-        preload=[_IGNORE_SIGNALS],
+        preload=[_IGNORE_SIGNALS, *dask.config.get("distributed.worker.preload")],
         silence_logs=logging.CRITICAL,
     )
-
-
-def _queue_cluster(queue: Queue, cores: int, logs: Path) -> Any:
-    try:
-        import dask_jobqueue
-    except ModuleNotFoundError as error:
-        raise CxrError(
-            'batch queues need the cluster extra. In the checkout: pip install ".[cluster]"'
-        ) from error
-    kind = {"slurm": dask_jobqueue.SLURMCluster, "pbs": dask_jobqueue.PBSCluster}[queue.system]
-    if not shutil.which(kind.job_cls.submit_command):
-        raise CxrError(f"{kind.job_cls.submit_command} was not found. Run this on the cluster's login node.")
-    try:
-        return kind(
-            n_workers=queue.jobs * cores,
-            cores=cores,
-            processes=cores,
-            memory=queue.memory or f"{2 * cores}GB",
-            walltime=queue.walltime,
-            job_name="cxrprep",
-            job_extra_directives=list(queue.directives),
-            log_directory=str(logs),
-            security=True,  # Other users of the cluster can reach these ports.
-            shared_temp_directory=str(logs),
-            scheduler_options={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-            silence_logs=logging.CRITICAL,
-        )
-    except (RuntimeError, ValueError) as error:
-        raise CxrError(f"the workers' jobs could not be submitted: {error}") from error

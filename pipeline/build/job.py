@@ -11,6 +11,7 @@ from cxrprep.manifests.errors import InputError
 from cxrprep.pipeline.sources.options import ScanOptions
 
 DEFAULT_FEATURES = ("cxr", "mf", "pzm")
+_WORKERS_A_JOB = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +45,7 @@ class Job:
 
     part: tuple[int, int] = (0, 1)
     workers: int | None = None
-    """Processes here, or in each batch job. By default one for each core."""
+    """Processes here, or in each batch job. By default one for each core, or 8 in a batch job."""
     isolate: bool = False
     """Give even a single worker its own process, so that a decoder which crashes costs one image."""
     scheduler: str | None = None
@@ -61,6 +62,12 @@ class Job:
         for name in ("limit", "workers"):
             if (value := getattr(self, name)) is not None and value < 1:
                 raise InputError(f"{name} must be 1 or more, got {value}.")
+
+    def processes(self) -> int:
+        """Return the number of workers here, or in each batch job."""
+        import joblib  # Its count heeds the limits of a container or a batch job.
+
+        return self.workers or (_WORKERS_A_JOB if self.queue else int(joblib.cpu_count()))
 
     def feature_names(self) -> list[str]:
         """Return the features asked for, and those that come with them."""

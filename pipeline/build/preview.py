@@ -7,8 +7,6 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import joblib
-
 from cxrprep.pipeline.build.containers import payloads
 from cxrprep.pipeline.build.items import Item, by_path
 from cxrprep.pipeline.build.job import Job
@@ -58,7 +56,7 @@ def preview(job: Job) -> Preview:
         filed = store.entries()
         identities = (outcome.identity for row, outcome in unfinished.items() if plan.items[row].states[0])
         size += store.recipe.row_bytes * sum(entry not in filed for entry in store.recipe.entries(identities))
-    workers = (job.workers or joblib.cpu_count()) * (job.queue.jobs if job.queue else 1)
+    workers = job.processes() * (job.queue.jobs if job.queue else 1)
     each = _seconds_an_image(plan, present) if present else 0.0
     cache = job.cache.absolute()
     return Preview(

@@ -1,0 +1,79 @@
+import gzip
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import zarr
+from numpy.testing import assert_array_equal
+
+from cxrprep.cache import Recipe
+from cxrprep.cache.blocks import checksum
+from cxrprep.cache.store import Store
+from tests.folders import flip_bit, shards
+
+RECIPE = Recipe(feature="cxr", settings={"size": 2}, revisions={"feature": 1}, shape=(2, 2), dtype="uint8")
+
+
+def test_the_checksum_is_crc32c():
+    assert checksum(b"123456789") == 0xE3069283  # The check value of RFC 3720's polynomial.
+
+
+def test_a_key_never_changes_between_releases():
+    assert RECIPE.key == "cxr-c71fccb19b44"
+
+
+@pytest.mark.parametrize("feature", ["cxr", "mf", "pzm"])
+def test_zarr_reads_the_same_rows(data, arrays, feature):
+    folder = data.cache / "features" / data[feature].recipe.key
+    group = zarr.open_group(folder, mode="r")
+    found = {}
+    for name, array in group.arrays():
+        receipt = json.loads(gzip.decompress((folder / name / "receipt.json.gz").read_bytes()))
+        found.update(zip(receipt["entries"], array[:], strict=True))
+        assert_array_equal(array[1], found[receipt["entries"][1]])
+
+    assert Recipe.from_json(group.attrs["recipe"]) == data[feature].recipe
+    assert_array_equal(np.stack([found[digest] for digest in data.digests]), arrays[feature], strict=True)
+
+
+def test_the_documented_dask_recipe_gives_the_dataset(data, arrays):
+    page = (Path(__file__).parents[2] / "docs" / "cache-format.md").read_text()
+    code = next(block for block in re.findall(r"```python\n(.*?)```", page, re.S) if "dask.array" in block)
+    scope = {}
+    exec(code.replace("cxr-cache", str(data.cache)).replace("bimcv", "own"), scope)
+
+    assert_array_equal(scope["images"].compute(), arrays["mf"])
+
+
+def test_zarr_notices_a_flipped_bit_too(data):
+    shard = shards(data.cache)[0]
+    flip_bit(shard, 3)
+
+    with pytest.raises(ValueError, match="checksum"):
+        zarr.open_array(shard.parent, mode="r")[0]
+
+
+def test_rows_do_not_exist_until_they_are_published(tmp_path):
+    store = Store(tmp_path, RECIPE)
+    store.create()
+    writer = store.writer()
+    writer.append("a", np.zeros((2, 2), np.uint8), {})
+    assert store.entries() == set()
+
+    writer.publish({})
+
+    assert store.entries() == {"a"}
+
+
+@pytest.mark.parametrize("row", [np.zeros((2, 2), np.int8), np.zeros(4, np.uint8)])
+def test_a_row_of_another_type_or_shape_is_refused(tmp_path, row):
+    store = Store(tmp_path, RECIPE)
+    store.create()
+    writer = store.writer()
+
+    with pytest.raises(ValueError, match="holds uint8"):
+        writer.append("a", row, {})
+    writer.discard()
+    assert [path.name for path in store.folder.iterdir()] == ["zarr.json"]

@@ -1,0 +1,125 @@
+"""Builds in real processes: crashes, signals, schedulers and file permissions."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pytest
+from numpy.testing import assert_array_equal
+
+from cxrprep.cache import open_dataset
+from cxrprep.pipeline.build.run import build
+from tests.folders import build_command, expected, run_unprivileged, write_folder
+
+REPOSITORY = Path(__file__).parents[3]
+
+
+def meddling(tmp_path, body):
+    """Return an environment in which Dask's workers run ``body`` before they decode ``name``."""
+    preload = tmp_path / "meddle.py"
+    preload.write_text(f"""
+import os, pathlib, signal, time
+from cxrprep.pipeline.build.containers import Pictures
+here = pathlib.Path({str(tmp_path)!r})
+real = Pictures.next
+def meddled(self):
+    name = pathlib.Path(self._payload.items[0].path).stem
+{textwrap.indent(textwrap.dedent(body), "    ")}
+    return real(self)
+Pictures.next = meddled
+""")
+    return os.environ | {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(preload)])}
+
+
+def test_the_fault_harness_finds_no_wrong_row():
+    command = [sys.executable, "-m", "tests.pipeline.build.faults", "--kills=15"]
+
+    assert subprocess.check_output(command, cwd=REPOSITORY, text=True).startswith("No wrong row")
+
+
+def test_a_crash_costs_a_retry_and_at_worst_one_image(job, tmp_path):
+    environment = meddling(
+        tmp_path,
+        """
+        if name == "00005" and not (here / "once").exists():
+            (here / "once").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        if name == "00006":
+            os.kill(os.getpid(), signal.SIGSEGV)
+        """,
+    )
+
+    done = subprocess.run(
+        build_command(job.root, job.cache, "--workers=1"), env=environment, capture_output=True, text=True
+    )
+
+    assert done.returncode == 1
+    assert "normal/00006.bmp: reading it crashed the worker twice" in done.stdout
+    assert "Traceback" not in done.stderr
+    data = open_dataset(job.cache, "own")
+    assert (len(data), (tmp_path / "once").exists()) == (11, True)
+    assert_array_equal(data["cxr"], expected(data))
+
+
+def test_sigterm_to_the_whole_job_keeps_what_is_finished_and_ports_are_on_loopback(job, tmp_path):
+    write_folder(job.root, 600)
+    environment = meddling(tmp_path, "(here / f'{name}.seen').touch(); time.sleep(0.2)")
+    process = subprocess.Popen(
+        build_command(job.root, job.cache, "--workers=2"),
+        env=environment,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+    while len(list(tmp_path.glob("*.seen"))) < 6 and process.poll() is None:
+        time.sleep(0.05)
+    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+    listening = {c.laddr.ip for p in family for c in p.net_connections() if c.status == psutil.CONN_LISTEN}
+
+    os.killpg(process.pid, signal.SIGTERM)
+    _, errors = process.communicate()
+
+    assert listening == {"127.0.0.1"}
+    assert (process.returncode, "Run the same command again" in errors, "Traceback" in errors) == (
+        143,
+        True,
+        False,
+    )
+    seen = len(list(tmp_path.glob("*.seen")))
+    assert 6 <= seen < 600
+    assert build(job).computed == 600 - seen
+
+
+def test_a_running_scheduler_does_the_work_and_is_left_running(job):
+    import distributed
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, processes=False, **options) as cluster:
+        assert build(replace(job, scheduler=cluster.scheduler_address)).computed == 12
+        with distributed.Client(cluster) as client:
+            assert client.submit(sum, [1, 2]).result() == 3
+
+    data = open_dataset(job.cache, "own")
+    assert_array_equal(data["cxr"], expected(data))
+
+
+@pytest.mark.skipif(sys.platform != "linux" and os.geteuid() == 0, reason="root ignores permissions")
+def test_a_read_only_cache_is_up_to_date_or_refused_by_name(job):
+    build(job)
+    subprocess.run(["chmod", "-R", "a-w", job.cache], check=True)
+    try:
+        idle = run_unprivileged(build_command(job.root, job.cache))
+        write_folder(job.root, 1, start=12)
+        refused = run_unprivileged(build_command(job.root, job.cache))
+    finally:
+        subprocess.run(["chmod", "-R", "u+w", job.cache], check=True)
+
+    assert (idle.returncode, "(0 computed" in idle.stdout) == (0, True)
+    assert (refused.returncode, "Error: cannot write to the cache" in refused.stderr) == (1, True)
+    assert build(job).computed == 1
