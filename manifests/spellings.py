@@ -15,7 +15,7 @@ from cxrprep.manifests.columns import (
     WINDOW,
 )
 
-_NAMED_ALIKE = "modality manufacturer origin licence license severity"
+_NAMED_ALIKE = "modality manufacturer origin site hospital institution centre center licence license severity"
 _SPELLINGS = {
     "path": "path file filename image file_path image_path img_path relative_path dicom_path image_file "
     "image_filename image_name image_index img fname paths files filenames images image_id img_id dicom_id",

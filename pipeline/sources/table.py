@@ -75,7 +75,9 @@ def read_rows(path: Path, root: Path, options: ScanOptions) -> tuple[pd.DataFram
 
     chosen = {role: column for role, name in named.items() if name and (column := find_column(table, [name]))}
     for role, spellings in SPELLINGS.items():
-        free = table[[name for name in table.columns if name not in chosen.values()]]
+        # The source's column also stays under its own name, by which an audit or a run may be asked for it.
+        used = [column for given, column in chosen.items() if given != "source"]
+        free = table.drop(columns=used)
         if role not in chosen and (column := find_column(free, spellings)):
             chosen[role] = column
     if "id" in chosen and not options.id_column:

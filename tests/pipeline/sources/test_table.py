@@ -163,3 +163,4 @@ def test_the_real_table(shared):
         "covid19": 113,
     }
     assert (len(manifest), manifest["source"].nunique()) == (582, 2)
+    assert manifest["origin"].str.lower().equals(manifest["source"])
