@@ -163,7 +163,7 @@ def _tile(planes: NDArray[Any], side: int = _SIDE) -> NDArray[np.uint8]:
 def _contact_sheets(data: Dataset, rows: Sequence[int]) -> Sheets:
     arrays, flags = _pictures(data), _flags(data, rows)
     ids, labels, views = map(data.column, ("id", "label", "view"))
-    names = {"cxr": "X-ray", "mf": "MF (red ELEA, green LwPA, blue LPE)"}
+    names = {"cxr": "Each image", "mf": "MF (red ELEA, green LwPA, blue LPE)"}
     legend = " beside ".join(names[array.recipe.feature] for array in arrays)
     pages = math.ceil(len(rows) / _PER_SHEET)
     for page in range(pages):

@@ -109,6 +109,28 @@ class TestContactSheets:
         assert all("Build it with" in result.stderr for result in (both, alone))
 
 
+def test_the_finished_part_of_a_build_is_shown(tmp_path, cells):
+    for seed in range(4):
+        write_dicom(
+            tmp_path / f"in/{seed}.dcm", np.random.default_rng(seed).integers(0, 255, (8, 8), np.uint8)
+        )
+    build(
+        Job(
+            source="folder",
+            root=tmp_path / "in",
+            cache=tmp_path / "c",
+            features=("cxr",),
+            workers=1,
+            part=(0, 2),
+        )
+    )
+
+    result = show("--cache", str(tmp_path / "c"), "--out", str(tmp_path))
+
+    assert 0 < len(cells) < 4
+    assert f"{4 - len(cells)} images are not built yet" in result.stderr
+
+
 def test_flagged_images_are_shown_with_their_flags(tmp_path, cells):
     pixels = (4095 * phantom(np.random.default_rng(0), size=64)).astype(np.uint16)
     write_dicom(tmp_path / "in/good.dcm", pixels)

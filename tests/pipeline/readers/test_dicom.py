@@ -104,6 +104,12 @@ def test_bytes_in_big_endian_words():
     assert_allclose(read(data.replace(b"\x7f\xe0\0\x10OB", b"\x7f\xe0\0\x10OW")), noise(8) / 255, atol=1e-6)
 
 
+def test_float_pixel_data():
+    data = dicom_bytes(levels(12, np.uint32), FloatPixelData=(RAMP * 5 - 2).astype("<f4").tobytes())
+
+    assert_allclose(read(rewritten(data, lambda dataset: dataset.pop("PixelData"))), RAMP, atol=1e-6)
+
+
 def test_lossy_overshoot_does_not_wrap_round_to_black():
     pixels = np.where(noise(1), 1023, 500).astype(np.uint16)
     stream = imagecodecs.jpeg8_encode(pixels, level=60, bitspersample=12)

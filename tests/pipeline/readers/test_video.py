@@ -41,3 +41,10 @@ def test_a_video_cut_short_is_refused(clip):
 
     with pytest.raises(UnreadableImageError, match="cut short"):
         read(data[: len(data) // 2 + 11])
+
+
+def test_a_video_that_cannot_be_opened_is_refused(clip):
+    data = clip.read_bytes()
+
+    with pytest.raises(UnreadableImageError):
+        read(data[:12] + bytes(len(data) - 12))
