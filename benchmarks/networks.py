@@ -105,7 +105,7 @@ def gpu_row(name: str, folder: Path, quick: bool) -> Result:
     """Time whole epochs of a fold of the paper's size, as the first of five folds of 35 epochs runs them."""
     device, (train, validation) = torch.device("cuda"), (640, 128) if quick else (4620, 1540)
     rows = np.arange(train + validation)
-    settings = Settings(weights="none", epochs=2 if quick else 6, compile="never" if quick else "always")
+    settings = Settings(weights="none", epochs=2 if quick else 6, compile="graph" if quick else "always")
     fold = Fold(train=rows[:train], validation=rows[train:], seed=0, folder=folder)
     rate, overall, first = _fit(NetworkLearner(name, settings, device), _examples(folder, len(rows)), fold)
     loader = DataLoader(_Files(folder, BATCH * (16 if quick else 48)), BATCH, num_workers=4, pin_memory=True)

@@ -30,7 +30,7 @@ from cxrprep.train.networks.settings import PretrainSettings as Defaults
 @click.option("--learning-rate", default=Defaults.learning_rate, help="Adam's rate.")
 @click.option("--input-size", default=Defaults.input_size, help="The side to train at; 0 is the cached one.")
 @click.option("--precision", default=Defaults.precision, help="auto, float32, bfloat16 or float16.")
-@click.option("--compile", default=Defaults.compile, help="Use torch.compile: auto, always or never.")
+@click.option("--compile", default=Defaults.compile, help="auto, always, graph or never.")
 @click.option("--seed", default=Defaults.seed, help="Of the order of the images and their augmentation.")
 @cache_option
 @device_option

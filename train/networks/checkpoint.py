@@ -15,10 +15,21 @@ from cxrprep.manifests.errors import InputError
 FORMAT = 1
 
 
+def _sweep(path: Path) -> None:
+    """Delete what a kill left of an earlier writing of ``path``, which can be large."""
+    for abandoned in path.parent.glob(f".{path.name}.*{PARTIAL}"):
+        abandoned.unlink(missing_ok=True)
+
+
+def discard(path: Path) -> None:
+    """Delete a checkpoint that is no longer needed."""
+    path.unlink(missing_ok=True)
+    _sweep(path)
+
+
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], facts: Mapping[str, Any]) -> None:
     """Save ``tensors``, with ``facts`` as JSON in the header."""
-    for abandoned in path.parent.glob(f".{path.name}.*{PARTIAL}"):  # Left by a kill, and large.
-        abandoned.unlink(missing_ok=True)
+    _sweep(path)
     plain = {name: tensor.contiguous().cpu() for name, tensor in tensors.items()}
     with replacing(path) as partial:
         partial.touch()

@@ -21,7 +21,7 @@ from cxrprep.train.models.hub import describe_weights
 from cxrprep.train.models.weights import copy_weights, load_backbone
 from cxrprep.train.networks import distributed, settings
 from cxrprep.train.networks.augment import Augmentation
-from cxrprep.train.networks.checkpoint import read_tensors, write_tensors
+from cxrprep.train.networks.checkpoint import discard, read_tensors, write_tensors
 from cxrprep.train.networks.hardware import explaining_memory, working_dtype
 from cxrprep.train.networks.images import Images
 from cxrprep.train.networks.loop import Course, kept_epoch, train
@@ -116,13 +116,13 @@ class NetworkLearner:
             self._warm_start(network.model, fold.folder)
             images, stepper = self._take_up(examples, network)
             self._normalise(stepper.network, network.model, images, fold)
-            stepper.consider_compiling(s.compile, getattr(fold, "remaining", 1) * s.epochs * len(fold.train))
+            stepper.choose_path(s.compile, fold.remaining * s.epochs * len(fold.train))
             own = train(stepper, images, self._course(examples, fold, stage), progress)
         history += own
         if distributed.rank() == 0:
             facts = {"classes": classes, "size": size, "epoch": kept_epoch(own) + 1, "history": history}
             write_tensors(fold.folder / WEIGHTS, stepper.network.state_dict(), facts)
-            (fold.folder / CHECKPOINT).unlink(missing_ok=True)
+            discard(fold.folder / CHECKPOINT)
             for name in self._alone:
                 shutil.rmtree(fold.folder / name)
         distributed.barrier()

@@ -25,7 +25,8 @@ from cxrprep.train.networks.images import Images, in_batches
 from cxrprep.train.networks.step import Stepper
 
 CHECKPOINT_SECONDS = 10.0
-"""The least time between checkpoints. They are spaced further if writing would take over 3% of the run."""
+CHECKPOINT_SPACING = 33
+"""Checkpoints are at least that many seconds apart, and at least this many times the time to write one."""
 GPU_STEPS_A_REPORT = 50
 """Reading the loss makes the GPU wait for Python, so it is done seldom."""
 
@@ -145,7 +146,7 @@ def train(stepper: Stepper, images: Images, course: Course, progress: Callable[[
         if (now := time.monotonic()) >= due and epoch + 1 < course.epochs:
             tensors = stepper.state() | {f"best.{name}": value for name, value in best.items()}
             write_tensors(course.checkpoint, tensors, {"history": history, "identity": course.identity})
-            due = time.monotonic() + max(CHECKPOINT_SECONDS, 33 * (time.monotonic() - now))
+            due = time.monotonic() + max(CHECKPOINT_SECONDS, CHECKPOINT_SPACING * (time.monotonic() - now))
     if best:
         network.load_state_dict(best)
     elif not stepper.logits(images.batches([course.train[:2]])).isfinite().all():

@@ -23,7 +23,7 @@ from cxrprep.train.models.hub import describe_weights
 from cxrprep.train.models.weights import load_backbone
 from cxrprep.train.networks import distributed
 from cxrprep.train.networks.augment import Augmentation
-from cxrprep.train.networks.checkpoint import read_tensors, require_same, write_tensors
+from cxrprep.train.networks.checkpoint import discard, read_tensors, require_same, write_tensors
 from cxrprep.train.networks.hardware import explaining_memory, working_dtype
 from cxrprep.train.networks.images import Images
 from cxrprep.train.networks.loop import Course, kept_epoch, train
@@ -161,12 +161,12 @@ def _pretrain(
             if feature == "cxr":  # MF is enhanced already.
                 network.tone = Equalise()
             stepper = Stepper(network, balanced_loss, "adam", device, working_dtype(s.precision, device))
-            stepper.consider_compiling(s.compile, s.epochs * len(rows))
+            stepper.choose_path(s.compile, s.epochs * len(rows))
             history = train(stepper, Images([array], device), course, progress)
         if distributed.rank() == 0:
             tensors = {**backbone.torchvision_state(), **head.state_dict(prefix="pcam.")}
             write_tensors(path, tensors, {"history": history, "identity": course.identity})
-            course.checkpoint.unlink(missing_ok=True)
+            discard(course.checkpoint)
         distributed.barrier()
     _, facts = read_tensors(path)
     require_same(path, facts, course.identity)

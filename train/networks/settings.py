@@ -25,7 +25,8 @@ class Training:
     precision: str = "auto"
     """``auto`` computes in 16 bits where the hardware is fast at it; or ``float32``, ``bfloat16``, ``float16``."""
     compile: str = "auto"
-    """``auto`` uses torch.compile on a GPU when the run is long enough to gain; or ``always``, ``never``."""
+    """On a GPU, ``graph`` replays a CUDA graph, ``always`` adds torch.compile, ``auto`` adds it when the run
+    is long enough to gain, and ``never`` is plain PyTorch."""
 
     def __post_init__(self) -> None:
         if self.input_size:
@@ -34,7 +35,7 @@ class Training:
         require_range("batch_size", self.batch_size, 2, 65_536)
         require_range("learning_rate", self.learning_rate, 1e-12, 1e6)
         require_choice("precision", self.precision, ["auto", "float32", "bfloat16", "float16"])
-        require_choice("compile", self.compile, ["auto", "always", "never"])
+        require_choice("compile", self.compile, ["auto", "always", "graph", "never"])
 
     def decisive(self) -> dict[str, Any]:
         """Return the settings that a checkpoint must share to be resumed."""

@@ -35,12 +35,11 @@ class Stepper:
         self._rate = torch.zeros((), device=device)
         self._optimizer = _optimizer(optimizer, network.parameters(), self._rate)
         self._scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
-        self._compiled = False
+        self._graphed = self._compiled = False
         self._graph: torch.cuda.CUDAGraph | None = None
         self._slots: list[Tensor] = []
         shared = distributed.world_size() > 1
         self._forward = DistributedDataParallel(network, broadcast_buffers=False) if shared else network
-        self._graphed = device.type == "cuda" and not shared
         # A step of zero length makes the optimiser's state, so that a checkpoint can be copied into it.
         for parameter in network.parameters():
             parameter.grad = torch.zeros_like(parameter)
@@ -60,11 +59,11 @@ class Stepper:
         self.network.load_state_dict(start.state_dict())
         self._forget_momentum()
 
-    def consider_compiling(self, when: str, images: int) -> None:
-        """Use torch.compile from now on if ``when`` is ``always``, or ``auto`` and ``images`` will repay it."""
-        pixels = images * len(self.network.mean) * self.network.size**2
-        repaid = self._graphed and pixels >= COMPILE_PIXELS
-        if not self._compiled and (when == "always" or (when == "auto" and repaid)):
+    def choose_path(self, compile: str, images: int) -> None:
+        """Follow the ``compile`` setting, given how many ``images`` are still to be trained on."""
+        self._graphed = self.device.type == "cuda" and distributed.world_size() == 1 and compile != "never"
+        repaid = self._graphed and images * len(self.network.mean) * self.network.size**2 >= COMPILE_PIXELS
+        if not self._compiled and (compile == "always" or (compile == "auto" and repaid)):
             model = self.network.model
             for region in model.regions() if isinstance(model, Classifier) else [model]:
                 region.compile(dynamic=False)
