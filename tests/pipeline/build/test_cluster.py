@@ -27,8 +27,7 @@ def meddling(tmp_path, body):
 import os, pathlib, signal, time
 from cxrprep.pipeline.build.containers import Pictures
 here = pathlib.Path({str(tmp_path)!r})
-real = Pictures.next
-def meddled(self):
+def meddled(self, real=Pictures.next):
     name = pathlib.Path(self._payload.items[0].path).stem
 {textwrap.indent(textwrap.dedent(body), "    ")}
     return real(self)

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint bench
+
+install: .venv/.dev
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# One stamp for each extra: .venv/.train, .venv/.dev, .venv/.bench
+.venv/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+demo: .venv/.train
+	$(BIN)/cxrprep build --source demo --root demo/images --cache demo/cache
+	$(BIN)/cxrprep show demo --cache demo/cache --out demo
+	$(BIN)/cxrtrain run --dataset demo --cache demo/cache --out demo/pa-vit --folds 2 --weights none \
+		--backbone resnet18 --input-size 64 --epochs 4 --batch-size 16 --learning-rate 5e-4 \
+		--set optimizer=adam --set keep=last --set cross_blocks=1
+	$(BIN)/cxrtrain run --dataset demo --cache demo/cache --out demo/dssae --folds 2 --model dssae --epochs 100
+
+test: .venv/.dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=tools/lint $(BIN)/lint-imports
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks

@@ -1,0 +1,3 @@
+from benchmarks.table import main
+
+main()

@@ -1,0 +1,85 @@
+"""Reading the cache beside zarr-python, and the commands that look after it."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import zarr
+
+from benchmarks.commands import median_of_three, run_command
+from benchmarks.timing import Result, median_seconds
+from cxrprep.cache import Dataset, open_dataset
+from tests.caches import write_dataset
+
+_BATCH = 32
+
+
+def run(quick: bool) -> Iterator[Result]:
+    for program in ("cxrprep", "cxrtrain"):
+        yield Result(work=f"{program} --help", seconds=median_of_three(program, "--help"), target="0.3 s")
+    for count, side in ((2_048, 224),) if quick else ((2_048, 224), (25_000, 224), (250_000, 32)):
+        with tempfile.TemporaryDirectory() as scratch:
+            data = _fill(Path(scratch) / "cache", count, side)
+            if side == 224:
+                yield _batches(data)
+            yield from _upkeep(data, side)
+
+
+def _fill(cache: Path, count: int, side: int) -> Dataset:
+    noise = np.random.default_rng(0).integers(0, 256, count + 3 * side * side, np.uint8)
+    rows = np.lib.stride_tricks.sliding_window_view(noise, 3 * side * side)[:count].reshape(
+        count, 3, side, side
+    )
+    manifest = {"label": np.arange(count) % 3, "patient_id": np.arange(count) // 3}
+    return write_dataset(cache, "noise", manifest, {"cxr": rows[:, 0], "mf": rows})
+
+
+def _batches(data: Dataset) -> Result:
+    rng = np.random.default_rng(0)
+    arrays = data["cxr"], data["mf"]
+    plain = [
+        [array for _, array in zarr.open_group(data.cache / "features" / ours.recipe.key, mode="r").arrays()]
+        for ours in arrays
+    ]
+
+    def ours() -> None:
+        for batch in rng.integers(len(data), size=(32, _BATCH)):
+            for array in arrays:
+                array[batch]
+
+    def theirs() -> None:
+        for segments in plain:
+            for segment in rng.integers(len(segments), size=4 * _BATCH):
+                segments[segment][int(rng.integers(segments[segment].shape[0]))]
+
+    seconds, baseline = median_seconds(ours, theirs, repeats=5)
+    seconds, baseline = seconds / (32 * _BATCH), baseline / (4 * _BATCH)
+    return Result(
+        work=f"Read X-ray and MF in shuffled batches from {len(data):,} images, checksums on, for each image",
+        seconds=seconds,
+        baseline="zarr-python, single images",
+        baseline_seconds=baseline,
+        target="10x",
+        note=f"{1 / seconds:,.0f} images/s",
+    )
+
+
+def _upkeep(data: Dataset, side: int) -> Iterator[Result]:
+    size = f"{len(data):,} images of {side} x {side}"
+    gigabytes = len(data) * 4 * side * side / 1e9
+    cache = f"--cache={data.cache}"
+    started = time.perf_counter()
+    opened = open_dataset(data.cache, data.name)
+    opened.manifest, opened["cxr"][0], opened["mf"][0]
+    yield Result(work=f"open_dataset and a first row, {size}", seconds=time.perf_counter() - started)
+    yield Result(
+        work=f"cxrprep status, {size}", seconds=median_of_three("cxrprep", "status", cache), target="1 s"
+    )
+    for arguments in (("verify",), ("pack", f"--out={data.cache.parent / 'pack.h5'}")):
+        seconds = run_command("cxrprep", *arguments, cache).seconds
+        yield Result(
+            work=f"cxrprep {arguments[0]}, {size}", seconds=seconds, note=f"{gigabytes / seconds:.2f} GB/s"
+        )
+    yield Result(work=f"cxrprep gc, {size}", seconds=run_command("cxrprep", "gc", cache).seconds)

@@ -1,0 +1,4 @@
+from .job import Job as Job
+from .job import Queue as Queue
+from .run import Summary as Summary
+from .run import build as build
