@@ -1,16 +1,17 @@
 """MF, the moments and their augmentation on one core, each beside the plain way to get it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import cv2
 import numpy as np
+import pyfftw
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from benchmarks.oracles import fine_moments, literal_multi_feature, pixel_basis, relative_error
 from benchmarks.timing import Result, median_seconds
 from cxrprep.pipeline import multi_feature, pseudo_zernike
-from cxrprep.pipeline.features.fft import aligned, plan
 from cxrprep.pipeline.features.variants import Variants
 from cxrprep.pipeline.phantoms import phantom
 
@@ -21,7 +22,10 @@ def run(quick: bool) -> Iterator[Result]:
     cv2.setNumThreads(1)
     try:
         with threadpool_limits(1):
-            yield _enhancement(phantom(rng, "covid19", 512), 3 if quick else 9, "20x")
+            image = phantom(rng, "covid19", 512)
+            result = _enhancement(image, 3 if quick else 9)
+            floor = f"the definition's 19 real FFTs alone take {19e3 * _transform_seconds(image):.1f} ms"
+            yield replace(result, target="20x", note=f"{result.note}; {floor}")
             for shape in [(224, 224)] if quick else [(224, 224), (1021, 1031), (3000, 2500)]:
                 yield _enhancement(phantom(rng, "covid19", shape), 1)
             images = np.array([phantom(rng, "pneumonia", 256) for _ in range(16)])
@@ -31,32 +35,27 @@ def run(quick: bool) -> Iterator[Result]:
         cv2.setNumThreads(threads)
 
 
-def _enhancement(image: NDArray[np.float32], repeats: int, target: str = "") -> Result:
+def _enhancement(image: NDArray[np.float32], repeats: int) -> Result:
     found = {}
-    plane, (rows, both) = aligned(image.shape), aligned((2, len(image), image.shape[1] // 2 + 1), "complex64")
-    along, down = plan(plane, rows, axis=1), plan(rows, both, axis=0)
-
-    def nineteen_transforms() -> None:
-        plane[:] = 0
-        for _ in range(19):
-            along()
-            down()
-
-    seconds, literal, transforms = median_seconds(
+    seconds, literal = median_seconds(
         lambda: found.update(ours=multi_feature(image)),
         lambda: found.update(literal=literal_multi_feature(image)),
-        nineteen_transforms,
         repeats=repeats,
     )
-    error = 255 * abs(found["ours"] - found["literal"]).max()
     return Result(
         work="MF, {} x {}".format(*image.shape),
         seconds=seconds,
         baseline="literal float64",
         baseline_seconds=literal,
-        target=target,
-        note=f"off by at most {error:.3f} levels; the definition's 19 real FFTs alone take {1e3 * transforms:.1f} ms",
+        note=f"off by at most {255 * abs(found['ours'] - found['literal']).max():.3f} levels",
     )
+
+
+def _transform_seconds(image: NDArray[np.float32]) -> float:
+    """Time one real 2-D transform by FFTW's best measured plan, with its data in cache."""
+    transform = pyfftw.builders.rfft2(image, planner_effort="FFTW_MEASURE")
+    pyfftw.forget_wisdom()
+    return median_seconds(transform.execute)[0]
 
 
 def _moments(images: NDArray[np.float32]) -> Result:

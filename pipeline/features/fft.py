@@ -10,6 +10,7 @@ import scipy.fft
 from numpy.typing import NDArray
 
 CACHED_BYTES = 8 << 20
+"""About the largest array whose columns FFTW can walk without leaving the processor's cache."""
 KEPT_PIXELS = 2048 * 1024
 """A thread keeps working memory for images that add up to this many pixels."""
 
@@ -32,7 +33,7 @@ def plan(
             source, target, (axis,), direction, ("FFTW_ESTIMATE", "FFTW_DESTROY_INPUT")
         ).execute
 
-    # SciPy is two to four times as fast on lengths with a large prime factor, and down very large arrays.
+    # SciPy is faster on lengths with a large prime factor, and down very large arrays.
     if source.dtype == target.dtype:
         transform = scipy.fft.ifft if inverse else scipy.fft.fft
     else:

@@ -11,6 +11,7 @@ from numpy import float32
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINE: dict[str, Any] = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
@@ -20,7 +21,7 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Compile a function into each `kernel` that calls it."""
-    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(**_INLINE)(function))
 
 
 @inline
@@ -55,7 +56,7 @@ def exp2(x: float32) -> float32:
 
 @inline
 def log2(x: float32) -> float32:
-    """Return the binary logarithm of a positive normal number, within 2e-6."""
+    """Return the binary logarithm of a positive normal number, to about float32's precision."""
     bits = float32(x).view(np.int32)
     exponent = np.int32(np.int32(bits - 0x3F3504F3) >> 23)  # Leaves a mantissa within sqrt(2) of 1.
     mantissa = np.int32(bits - (exponent << 23)).view(float32)

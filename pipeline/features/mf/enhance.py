@@ -33,7 +33,7 @@ def enhance(image: NDArray[Any]) -> NDArray[float32]:
 
     # Centred in the image's own precision, so that a large offset costs no digits; halved against overflow.
     centred = np.subtract(image, low / 2 + high / 2, dtype=np.result_type(image, float32))
-    np.divide(centred, high / 2 - low / 2, out=monogenic.image)
+    np.divide(centred, max(high / 2 - low / 2, np.finfo(centred.dtype).tiny.item()), out=monogenic.image)
     monogenic.image -= monogenic.image.mean()
 
     channels = np.empty((3, *image.shape), float32)
@@ -43,9 +43,9 @@ def enhance(image: NDArray[Any]) -> NDArray[float32]:
 
     energy = channels[2]
     ambient = energy.mean()
-    bound = monogenic.image
-    _boundary_constraint(energy.ravel(), ambient, bound.ravel())
-    first = cv2.morphologyEx(bound, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8), dst=bound)
+    first = monogenic.image  # Free again, so it holds the first estimate of the transmission.
+    _boundary_constraint(energy.ravel(), ambient, first.ravel())
+    cv2.morphologyEx(first, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8), dst=first)
     _recover(energy.ravel(), ambient, regulariser.refine(first, energy).ravel())
     return channels
 
@@ -68,7 +68,7 @@ def _stretch(plane: NDArray[float32]) -> None:
 @kernel
 def _boundary_constraint(energy: NDArray[float32], ambient: float32, bound: NDArray[float32]) -> None:
     """Write the least transmission that keeps each pixel's radiance between C0 and C1."""
-    below = float32(1 / max(ambient - DARKEST, 1 / 255))
+    below = float32(1 / max(float(ambient) - DARKEST, 1 / 255))
     above = float32(1 / (BRIGHTEST - ambient))
     for i in range(energy.size):
         excess = energy[i] - ambient

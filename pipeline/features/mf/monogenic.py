@@ -40,19 +40,19 @@ class Monogenic:
         radius = np.sqrt(u**2 + v[: rows // 2 + 1, np.newaxis] ** 2)  # Negative v mirrors these rows.
         radius[0, 0] = 1
         self._filters = [
-            band_pass(radius, share * math.sqrt(rows * cols)) / (rows * cols) for share in WAVELENGTHS
+            band_pass(radius, share * math.sqrt(rows * cols)) / float32(rows * cols) for share in WAVELENGTHS
         ]
         for response in self._filters:
             response[0, 0] = 0
         self._per_radius = 1 / radius
         # An odd filter has no real response at the Nyquist frequency.
-        self._u, self._v = (np.where(abs(axis) == 0.5, float32(0), axis) for axis in (u, v))
+        u[u == 0.5] = v[v == -0.5] = 0
+        self._directions = (u, 0 * v), (0 * u, v)
 
         self._responses = [aligned(shape) for _ in range(6)]
         self.image = self._responses[0]
         self._spectrum, self._filtered, mixed = (aligned((rows, padded), "complex64") for _ in range(3))
         self._filtered[:] = mixed[:] = 0
-        self._mixed = mixed
         self._forward = (
             plan(self.image, mixed[:, :half], axis=1),
             plan(mixed, self._spectrum, axis=0),
@@ -65,17 +65,17 @@ class Monogenic:
         for transform in self._forward:
             transform()
         spectrum, filtered = self._spectrum.view(float32), self._filtered.view(float32)
-        u, v = self._u, self._v
-        along_rows = iter(self._along_rows)
-        for response in self._filters:
-            for riesz in (None, (u, 0 * v), (0 * u, v)):
-                if riesz is None:
-                    _filter_even(spectrum, response, filtered)
-                else:
-                    _filter_odd(spectrum, response, self._per_radius, *riesz, filtered)
-                self._down_columns()
-                next(along_rows)()
+        for scale, response in enumerate(self._filters):
+            _filter_even(spectrum, response, filtered)
+            self._invert(3 * scale)
+            for plane, (u, v) in enumerate(self._directions, start=3 * scale + 1):
+                _filter_odd(spectrum, response, self._per_radius, u, v, filtered)
+                self._invert(plane)
         _combine(*(plane.ravel() for plane in (*self._responses, *out)))
+
+    def _invert(self, plane: int) -> None:
+        self._down_columns()
+        self._along_rows[plane]()
 
 
 @kernel

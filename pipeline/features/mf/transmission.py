@@ -57,7 +57,7 @@ class Regulariser:
 
     def __init__(self, shape: tuple[int, int]) -> None:
         rows, cols = shape
-        u = np.fft.rfftfreq(cols)
+        u = np.arange(cols // 2 + 1) / cols
         power = np.array([kirsch.power(u, v) for v in (0, 0.25, 0.5)])
         self._recursions = [factorise(LAMBDA / beta + power, cols) for beta in BETAS]
         width = padded_width(2 * len(u))

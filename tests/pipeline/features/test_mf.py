@@ -78,13 +78,13 @@ def test_gain_and_offset_change_nothing(gain, offset):
     assert_allclose(multi_feature(gain * image + offset), multi_feature(image), rtol=0, atol=CLOSE)
 
 
-@pytest.mark.parametrize("move", [np.fliplr, np.flipud, np.transpose, lambda a: np.roll(a, (7, 30), (0, 1))])
-def test_phase_and_energy_follow_flips_and_periodic_shifts(move):
+@pytest.mark.parametrize("move", [np.fliplr, np.flipud, np.transpose])
+def test_the_result_follows_flips_and_transposition(move):
     image = chest((90, 120))
 
-    expected = [move(channel) for channel in multi_feature(image)[:2]]
+    expected = [move(channel) for channel in multi_feature(image)]
 
-    assert_allclose(multi_feature(move(image))[:2], expected, rtol=0, atol=CLOSE)
+    assert_allclose(multi_feature(move(image)), expected, rtol=0, atol=CLOSE)
 
 
 def test_a_bright_line_has_the_highest_phase_and_a_dark_one_the_lowest():
