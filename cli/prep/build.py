@@ -161,6 +161,8 @@ def _print_summary(summary: "Summary", part: tuple[int, int]) -> None:
         click.echo(f"  removed   {counted(summary.removed, 'image')} that the dataset had before")
     for reason, count in summary.left_out.items():
         click.echo(f"  left out  {count:,}: {reason}")
+    for flag, count in summary.flagged.items():
+        click.echo(f"  flagged   {count:,}: {flag}")
     for failure in summary.failed:
         where = (
             failure["path"] if failure["id"] in failure["path"] else f"{failure['path']} ({failure['id']})"

@@ -52,7 +52,7 @@ def _tell(topic: str, rows: int) -> None:
     distributed.get_worker().log_event(topic, rows)
 
 
-def _on_worker(task: Task) -> int:
+def _on_worker(task: Task) -> list[str]:
     if not task.cache.is_dir() or not os.path.isdir(task.root):
         raise CxrError(
             f"a worker cannot see {task.root} and {task.cache}. Both must be on a shared file system."
@@ -68,14 +68,14 @@ class _OnDask:
         self._check = check
         self.width = width
 
-    def run(self, tasks: Sequence[Task], report: Callable[[int], None]) -> int:
+    def run(self, tasks: Sequence[Task], report: Callable[[int], None]) -> list[str]:
         """Keep one task on each thread, so that the large ones start first and a crash touches no other."""
         client, go = self._client, tasks[0].go
         client.subscribe_topic(str(go), lambda event: report(event[1]))
         waiting = deque(tasks)
         running: dict[distributed.Future, Task] = {}
         deaths: Counter[int] = Counter()
-        computed = 0
+        computed: list[str] = []
         try:
             while running or (waiting and go.exists()):
                 threads = sum(client.nthreads().values())

@@ -7,6 +7,7 @@ import secrets
 import signal
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +35,8 @@ class Summary:
     labels: Mapping[str, int]
     """Of the whole dataset."""
     computed: int
+    flagged: Mapping[str, int]
+    """How many of the computed images the reader had each doubt about."""
     removed: int
     """Rows that the dataset had before this build, and no longer has."""
     left_out: Mapping[str, int]
@@ -106,7 +109,8 @@ def build(job: Job, progress: Progress = lambda done, total: None) -> Summary:
         keys=[store.recipe.key for store in plan.stores],
         images=len(plan.own_rows()),
         labels=plan.labels(),
-        computed=computed,
+        computed=len(computed),
+        flagged=dict(Counter(flag for flags in computed if flags for flag in flags.split("; "))),
         removed=len(set(plan.previous.columns["id"]).difference(ids)) if plan.previous else 0,
         left_out=plan.reasons(),
         notes=plan.notes,
@@ -117,8 +121,8 @@ def build(job: Job, progress: Progress = lambda done, total: None) -> Summary:
     )
 
 
-def _fill(plan: Plan, cache: Path, stop: _Stop, progress: Progress) -> tuple[int, dict[int, str], int]:
-    """Return the number of images computed, the rows that failed with their reasons, and the number not reached."""
+def _fill(plan: Plan, cache: Path, stop: _Stop, progress: Progress) -> tuple[list[str], dict[int, str], int]:
+    """Return each computed image's flags, the rows that failed with their reasons, and the number not reached."""
     layout.create(cache)
     with contextlib.ExitStack() as stack:
         # A read-only cache cannot be collected either, and with nothing to do it needs no writing.
@@ -130,7 +134,7 @@ def _fill(plan: Plan, cache: Path, stop: _Stop, progress: Progress) -> tuple[int
         listed = plan.previous
         workers: Runner | None = None
         attempts: dict[str, int] = {}
-        computed = 0
+        computed: list[str] = []
         for passes in range(_PASSES + 1):
             if (listing := plan.listing()) != listed:
                 plan.records.write_listing(listed := listing)

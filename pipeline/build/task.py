@@ -54,10 +54,13 @@ class _StopError(Exception):
     pass
 
 
-def run_task(task: Task, report: Callable[[int], None]) -> int:
-    """Do one task and return how many images were computed. ``report`` is told of rows as they are dealt with."""
+def run_task(task: Task, report: Callable[[int], None]) -> list[str]:
+    """Do one task, and return the reader's flags for each image that was computed.
+
+    ``report`` is told of rows as they are dealt with.
+    """
     if not task.go.exists():
-        return 0
+        return []
     output = Output(task.cache, task.dataset, [each.recipe() for each in task.extractors], str(task.go))
     try:
         with crumbs.trail(task.trail) as note:
@@ -98,7 +101,8 @@ class _Worker:
         self._task, self._output, self._note, self._report = task, output, note, report
         self._deaths: Counter[str] = crumbs.deaths(task.trail)
         self._reported_at = time.monotonic()
-        self.computed = self.unreported = 0
+        self.computed: list[str] = []
+        self.unreported = 0
 
     def do_path(self, items: Sequence[Item]) -> None:
         """Outcomes wait for the end of the file: only then is an archive known sound, and the file unchanged."""
@@ -176,5 +180,5 @@ class _Worker:
             self._note("")
             if rows:
                 self._output.add_rows(identity, rows, {**picture.facts, "bytes": len(payload.data)})
-                self.computed += 1
+                self.computed.append(str(picture.facts["flags"]))
             yield item, identity, failure

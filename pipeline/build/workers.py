@@ -20,15 +20,15 @@ class Runner(Protocol):
     width: int
     """How many tasks it is expected to run at once."""
 
-    def run(self, tasks: Sequence[Task], report: Callable[[int], None]) -> int:
-        """Return the sum of the tasks' results."""
+    def run(self, tasks: Sequence[Task], report: Callable[[int], None]) -> list[str]:
+        """Return the tasks' results, joined."""
 
 
 class _InProcess:
     width = 1
 
-    def run(self, tasks: Sequence[Task], report: Callable[[int], None]) -> int:
-        return sum(run_task(task, report) for task in tasks)
+    def run(self, tasks: Sequence[Task], report: Callable[[int], None]) -> list[str]:
+        return [flags for task in tasks for flags in run_task(task, report)]
 
 
 @contextlib.contextmanager
@@ -43,8 +43,8 @@ def start_workers(job: Job, rows: int) -> Iterator[Runner]:
             yield runner
 
 
-def compute(runner: Runner, plan: Plan, todo: Sequence[Item], go: Path, progress: Progress) -> int:
-    """Deal with ``todo`` for as long as the file ``go`` exists, and return the number of images computed."""
+def compute(runner: Runner, plan: Plan, todo: Sequence[Item], go: Path, progress: Progress) -> list[str]:
+    """Deal with ``todo`` for as long as the file ``go`` exists, and return each computed image's flags."""
     tasks = [
         Task(
             root=str(plan.root),

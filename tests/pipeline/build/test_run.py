@@ -149,6 +149,15 @@ def test_an_unreadable_file_fails_alone_until_it_is_mended(job):
     assert (build(job).computed, len(opened(job))) == (1, 12)
 
 
+def test_the_readers_doubts_are_counted_and_kept_with_the_row(job, tmp_path):
+    write_dicom(tmp_path / "odd" / "a.dcm", pixels(0), PresentationLUTShape="INVERSE")
+
+    summary = build(replace(job, root=tmp_path / "odd"))
+
+    row = opened(job)["cxr"].provenance(0)
+    assert (summary.flagged, row["inverted"], row["path"]) == ({row["flags"]: 1}, True, "a.dcm")
+
+
 def test_a_black_frame_fails_alone(job, tmp_path):
     frames = np.stack([pixels(0), np.zeros_like(pixels(0)), pixels(2)])
     write_dicom(tmp_path / "cine" / "a.dcm", frames, NumberOfFrames=3)
