@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cxrprep.manifests.errors import InputError
-from cxrprep.pipeline.features.checks import MAX_SIZE, real_array, require_whole
-from cxrprep.pipeline.features.cxr import to_levels
+from cxrprep.pipeline.features.checks import real_array
+from cxrprep.pipeline.features.cxr import Grey, to_levels
 from cxrprep.pipeline.readers.options import View
 
 WORKING_SIZE = 512
@@ -49,15 +49,10 @@ def multi_feature(image: ArrayLike) -> NDArray[np.float32]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MultiFeature:
+class MultiFeature(Grey):
     """MF computed at 512 x 512 and resized to a square of ``size`` pixels."""
 
     revision: ClassVar[int] = 1
-    dtype: ClassVar[str] = "uint8"
-    size: int = 224
-
-    def __post_init__(self) -> None:
-        require_whole("size", self.size, 1, MAX_SIZE)
 
     @property
     def shape(self) -> tuple[int, ...]:
