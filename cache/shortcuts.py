@@ -15,7 +15,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from cxrprep.cache.commands import flags
 from cxrprep.cache.copies.layout import SIDE, Sketches
+from cxrprep.manifests.columns import DATASET
+from cxrprep.manifests.errors import InputError
+from cxrprep.manifests.tables import find_column
 
 if TYPE_CHECKING:
     from cxrprep.cache import Dataset
@@ -35,6 +39,22 @@ class Score:
     balanced_accuracy: float
     """The mean of the classes' recalls. Any constant guess scores one over the number of classes."""
     recall: dict[str, float]
+
+
+def sources_of(manifest: pd.DataFrame, column: str = "source") -> pd.Series:
+    """Return where each image came from, by the manifest's ``column``.
+
+    ``folder`` and ``table`` say only how the user's files were listed, so their dataset's name stands for them.
+    """
+    found = find_column(manifest, [column])
+    if found is None:
+        raise InputError(
+            f"The data has no column {column!r}, only {', '.join(manifest.columns)}.\n"
+            f"To keep it from your table, build with {flags({'keep_column': column})}"
+        )
+    if found == "source" and DATASET in manifest:
+        return manifest[found].mask(manifest[found].isin(["folder", "table"]), manifest[DATASET])
+    return manifest[found].replace("", "(none)")
 
 
 def source_table(sources: ArrayLike, labels: ArrayLike) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cxrprep.cache.copies.layout import SLOTS
+from cxrprep.cache.copies.layout import BATCH, SLOTS
 
 NEAR = 30
 """Codes that differ in this many bits or more do not match."""
@@ -24,16 +24,24 @@ def candidates(codes: NDArray[np.uint64], groups: NDArray[np.int64]) -> NDArray[
     """
     count = len(codes)
     nearest = _nearest_images(codes, groups)
-    image, slot = np.nonzero(nearest >= 0)
-    cast = image * count + nearest[image, slot]
-    pairs, votes = np.unique(cast[slot > 0], return_counts=True)
-    pairs, votes = pairs[votes >= VOTES], votes[votes >= VOTES]
-    order = np.lexsort((-votes, pairs // count))
-    pairs, votes = pairs[order], votes[order]
-    leading = np.arange(len(pairs)) - np.searchsorted(pairs // count, pairs // count) < PARTNERS
-    ranked = np.concatenate([pairs[leading][np.argsort(-votes[leading], kind="stable")], cast[slot == 0]])
+    tallies = [_tally(nearest[start : start + BATCH, 1:], start, count) for start in range(0, count, BATCH)]
+    pairs, votes = map(np.concatenate, zip(*tallies, strict=True))
+    alike = np.flatnonzero(nearest[:, 0] >= 0)
+    ranked = np.concatenate([pairs[np.argsort(-votes, kind="stable")], alike * count + nearest[alike, 0]])
     ordered = np.sort(np.column_stack(np.divmod(ranked, count)), axis=1)
     return ordered[np.sort(np.unique(ordered @ [count, 1], return_index=True)[1])]
+
+
+def _tally(nearest: NDArray[np.int32], first: int, count: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return the leading pairs of the images from ``first`` on, as ``image * count + partner``, and their votes."""
+    image, slot = np.nonzero(nearest >= 0)
+    pairs, votes = np.unique((first + image) * count + nearest[image, slot], return_counts=True)
+    voters = pairs // count
+    order = np.lexsort((-votes, voters))
+    leading = order[
+        (np.arange(len(order)) - np.searchsorted(voters, voters) < PARTNERS) & (votes[order] >= VOTES)
+    ]
+    return pairs[leading], votes[leading]
 
 
 def _nearest_images(codes: NDArray[np.uint64], groups: NDArray[np.int64]) -> NDArray[np.int32]:

@@ -33,9 +33,8 @@ def _cosines() -> tuple[NDArray[np.float32], NDArray[np.intp]]:
 
 _COSINES, _ODD = _cosines()
 _OFFSETS = (np.arange(SAMPLES, dtype=np.float32) - (SAMPLES - 1) / 2) * STEP
-_ACROSS = np.tile(_OFFSETS * np.exp(-((_OFFSETS / 5) ** 2)), SAMPLES) * np.repeat(
-    np.exp(-((_OFFSETS / 5) ** 2)), SAMPLES
-)
+_RIGHT, _DOWN = np.tile(_OFFSETS, SAMPLES), np.repeat(_OFFSETS, SAMPLES)
+_ACROSS = _RIGHT * np.exp(-(_RIGHT**2 + _DOWN**2) / 25)
 # Random directions that no library's version can change.
 _DIRECTIONS = np.frombuffer(hashlib.shake_128(b"sketch").digest(SAMPLES**2 * BITS), np.int8).reshape(
     -1, BITS
@@ -91,6 +90,5 @@ def _keypoints(image: NDArray[np.float32], count: int) -> tuple[NDArray[np.float
     before, after = hessian[y - dy, x - dx], hessian[y + dy, x + dx]
     shift = (after - before) / np.maximum(4 * hessian[y, x] - 2 * (before + after), 1e-9)
     points = (np.hstack([x, y]) + shift).astype(np.float32)
-    columns, rows = points[:, :1] + np.tile(_OFFSETS, SAMPLES), points[:, 1:] + np.repeat(_OFFSETS, SAMPLES)
-    patches = cv2.remap(detail, columns, rows, cv2.INTER_LINEAR) * np.sign(smooth[y, x])
-    return (points + 0.5) / len(image), patches
+    patches = cv2.remap(detail, points[:, :1] + _RIGHT, points[:, 1:] + _DOWN, cv2.INTER_LINEAR)
+    return (points + 0.5) / len(image), patches * np.sign(smooth[y, x])

@@ -61,7 +61,9 @@ def align(codes: NDArray[np.uint64], points: NDArray[np.uint8]) -> Affine | None
 def compare(first: NDArray[np.uint8], second: NDArray[np.uint8], affine: Affine) -> Match | None:
     """Return how two aligned thumbnails are related, or None if they are different pictures."""
     one, two = first.astype(np.float32), second.astype(np.float32)
-    if _by_block((one - two) ** 2, 8).max() < min(ROUNDING, 0.05 * one.std()) ** 2:  # This needs no detail.
+    error = np.sqrt(_by_block((one - two) ** 2, 8).max())
+    # This needs no detail. The median removes lettering, which would pass for contrast.
+    if error < ROUNDING and error < 0.05 * np.std(cv2.medianBlur(first, 7)):
         return Match("re-encoded", float(np.corrcoef(one.ravel(), two.ravel())[0, 1]))
     if (
         abs(np.linalg.det(affine[:, :2])) < 1

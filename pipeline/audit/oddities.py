@@ -32,13 +32,12 @@ class Oddity:
     looks: str
     invert: bool = False
     rotate: int = 0
-    exclude: bool = False
 
 
 def find_oddities(thumbnails: Iterable[NDArray[np.uint8]]) -> list[Oddity]:
     """Return the odd images of one dataset, in order, from batches (n, side, side) of its thumbnails."""
     spans, descriptions = map(np.concatenate, zip(*map(_describe, thumbnails), strict=True))
-    found = [Oddity(position=i, looks="blank", exclude=True) for i in np.flatnonzero(spans < BLANK).tolist()]
+    found = [Oddity(position=i, looks="blank") for i in np.flatnonzero(spans < BLANK).tolist()]
     shown = np.flatnonzero(spans >= BLANK)
     if len(shown) < FEWEST:
         return found
@@ -46,15 +45,16 @@ def find_oddities(thumbnails: Iterable[NDArray[np.uint8]]) -> list[Oddity]:
     references = np.linspace(0, len(shown) - 1, min(len(shown), REFERENCES)).astype(int)
     weights, frontal = _learn_upright(descriptions[references])
     fits = descriptions @ weights
-    poses = np.where(fits.max(1) - fits[:, 0] > 0.25, fits.argmax(1), 0)
+    fit = fits.max(1)
+    poses = np.where((fit > 0.4) & (fit > fits[:, 0] + 0.25), fits.argmax(1), 0)
     upright = _posed(descriptions, poses)
-    fit, distance = fits.max(1), _remoteness(upright, references)
+    distance = _remoteness(upright, upright[references])
     strange = distance > np.where(fit < 0.6, 1.5, np.where(poses > 0, np.inf, 3))
     lateral = frontal & (fit < 0.7) & (_mediastinum(upright) < 0.25)
     for i in np.flatnonzero(lateral | strange | (poses > 0)):
         position, (invert, turns) = int(shown[i]), divmod(int(poses[i]), 4)
         if lateral[i]:
-            found.append(Oddity(position=position, looks="lateral", exclude=True))
+            found.append(Oddity(position=position, looks="lateral"))
         elif strange[i]:
             found.append(Oddity(position=position, looks="unlike the rest"))
         else:
@@ -109,23 +109,35 @@ def _learn_upright(descriptions: Floats) -> tuple[Floats, bool]:
 
     This is a linear discriminant between the eight poses, refitted as it sets images upright.
     """
-    # Polarity starts from the main axis of the shades, since their mean vanishes if half are inverted.
-    shades = descriptions[:, : GRID**2]
-    along = shades @ np.linalg.eigh(shades.T @ shades)[1][:, -1]
-    along *= np.sign(np.median(along))
-    poses = np.where(along < -0.5 * np.median(abs(along)), 4, 0)
+    poses = _first_poses(descriptions)
     for _ in range(3):
         poses = (descriptions @ _discriminant(_posed(descriptions, poses))).argmax(1)
+    # Among few images, a strange one would bend the weights until it fitted.
+    upright = _posed(descriptions, poses)
+    upright = upright[_remoteness(upright, upright) < 3]
     # Most of a dataset may be wrong in the same way, which only an idea of a chest can reveal.
     rng = np.random.default_rng(0)
     chests = np.array([phantom(rng, size=4 * GRID) * 255 for _ in range(8)]).astype(np.uint8)
     chest = _describe(chests)[1].mean(0)[: GRID**2]
-    upright = _posed(descriptions, poses)
     likeness = [np.corrcoef(posed[: GRID**2], chest)[0, 1] for posed in upright.mean(0)[_ORDER] * _SIGNS]
     pose = int(np.argmax(likeness))
-    righted = _posed(upright, np.full_like(poses, pose))
+    righted = _posed(upright, np.full(len(upright), pose))
     frontal = bool(likeness[pose] > 0.7 and np.median(_mediastinum(righted)) > 1)
     return _discriminant(righted if frontal else upright), frontal
+
+
+def _first_poses(descriptions: Floats) -> NDArray[np.intp]:
+    """Return poses that set the images like a typical one, since their mean is a blur if many are wrong."""
+    unit = descriptions / np.linalg.norm(descriptions, axis=1, keepdims=True)
+    seeds = unit[:: len(unit) // FEWEST]
+    likeness = np.stack(
+        [(unit[:, order] * signs) @ seeds.T for order, signs in zip(_ORDER, _SIGNS, strict=True)]
+    )
+    likeness = likeness[..., likeness.max(0).mean(0).argmax()]
+    commonest = int(np.bincount(likeness.argmax(0)).argmax())
+    inversions, turns = np.divmod(np.arange(8), 4)
+    likeness = likeness[4 * (inversions ^ commonest // 4) + (turns + commonest) % 4]
+    return np.where(likeness.max(0) - likeness[0] > 0.35, likeness.argmax(0), 0)
 
 
 def _discriminant(upright: Floats) -> Floats:
@@ -151,9 +163,8 @@ def _mediastinum(descriptions: Floats) -> Floats:
     return np.max(ridges, axis=0)
 
 
-def _remoteness(descriptions: Floats, references: NDArray[np.intp]) -> Floats:
-    """Return how much further than usual each image is from its neighbours, in interquartile ranges."""
-    known = descriptions[references]
+def _remoteness(descriptions: Floats, known: Floats) -> Floats:
+    """Return how much further than usual each image is from its ``known`` neighbours, in interquartile ranges."""
     rank = max(
         3, len(known) // 30
     )  # Past the image itself, and past a few others that are odd in the same way.

@@ -29,7 +29,7 @@ def write_drafts(audit: Audit, folder: Path) -> dict[str, Path]:
     paths = {}
     for name, rows in table.groupby("dataset", sort=False):
         text = io.StringIO()
-        write_csv(rows[columns], text)
+        write_csv(rows[columns].map(lambda cell: "" if cell is None else str(cell)), text)
         data = text.getvalue().encode()
         paths[name] = folder / f"overrides-{name}-{hashlib.sha256(data).hexdigest()[:6]}.csv"
         if not paths[name].exists():

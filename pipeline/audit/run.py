@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,11 @@ from cxrprep.cache.copies import disagreeing, find_copies
 from cxrprep.cache.copies.layout import Sketches
 from cxrprep.cache.opening import open_each
 from cxrprep.cache.shelves import open_shelf
-from cxrprep.cache.shortcuts import pixel_summaries
+from cxrprep.cache.shortcuts import pixel_summaries, sources_of
 from cxrprep.manifests.checks import text_column
 from cxrprep.manifests.columns import DATASET, INVERT, ROTATE
-from cxrprep.manifests.errors import CacheError, InputError
+from cxrprep.manifests.errors import CacheError
 from cxrprep.manifests.splits import patient_groups
-from cxrprep.manifests.tables import find_column
 from cxrprep.pipeline.audit.findings import findings
 from cxrprep.pipeline.audit.leaks import describe_sources, file_metadata, measure_shortcuts
 from cxrprep.pipeline.audit.oddities import find_oddities
@@ -41,12 +40,7 @@ def audit(cache: Path, names: Sequence[str] = (), *, source_column: str = "sourc
     sketches = Sketches(datasets)
     manifest = pd.concat([data.manifest for data in datasets], ignore_index=True).fillna("")
     manifest[DATASET] = [data.records[0].name for data in datasets for _ in range(len(data))]
-    source = find_column(manifest, [source_column])
-    if source is None:
-        raise InputError(
-            f"there is no column {source_column!r}, only {', '.join(manifest.columns)}.\n"
-            "To keep another column of your table, build with --keep-column."
-        )
+    origins = sources_of(manifest, source_column)
     images = (
         manifest[[DATASET, "id", "patient_id", "label"]].assign(position=manifest.index).to_dict("records")
     )
@@ -59,7 +53,7 @@ def audit(cache: Path, names: Sequence[str] = (), *, source_column: str = "sourc
 
     labelled = (manifest["label"] != "").to_numpy()
     labels = manifest["label"].to_numpy(str)[labelled]
-    sources = manifest[source].replace("", "(none)").to_numpy(str)[labelled]
+    sources = origins.to_numpy(str)[labelled]
     facts = [row for data in datasets for row in data.array("sketch").facts()]
     numbers = pixel_summaries(*datasets) | {"metadata": file_metadata(facts)}
     results = {
@@ -71,7 +65,7 @@ def audit(cache: Path, names: Sequence[str] = (), *, source_column: str = "sourc
         "groups": int(groups.max()) + 1,
         "largest_group": int(np.bincount(groups).max()),
         "copies": [link | {end: images[link[end]] for end in "ab"} for link in copies.to_dict("records")],
-        "sources": {"column": source} | describe_sources(sources, labels),
+        "sources": {"column": origins.name} | describe_sources(sources, labels),
         "shortcuts": measure_shortcuts(
             sources, labels, groups[labelled], {name: values[labelled] for name, values in numbers.items()}
         ),
@@ -107,7 +101,7 @@ def _oddities(manifest: pd.DataFrame, images: list[Json], sketches: Sketches) ->
             overrides = {
                 INVERT: int(not inverted[row]) if oddity.invert else None,
                 ROTATE: (int(turned[row] or 0) + oddity.rotate) % 360 if oddity.rotate else None,
-                "exclude": 1 if oddity.exclude else None,
+                "exclude": 1 if oddity.looks == "blank" else None,
             }
-            found.append(asdict(oddity) | images[row] | overrides)
+            found.append(images[row] | {"looks": oddity.looks} | overrides)
     return found
