@@ -54,7 +54,9 @@ def sketch(plane: NDArray[np.float32]) -> NDArray[np.void]:
     record["thumbnail"] = np.rint(thumbnail * 255)
     if thumbnail.std() * 255 < FLAT:
         return record
-    found = [_keypoints(_reduce(plane, side), count) for side, count in LEVELS.items()]
+    # No level is under half of its source, so bilinear sampling will do, at a tenth of the cost of averaging.
+    levels = (np.asarray(cv2.resize(plane if side > SIDE else thumbnail, (side, side))) for side in LEVELS)
+    found = map(_keypoints, levels, LEVELS.values())
     points, patches = map(np.vstack, zip(*found, strict=True))
     coefficients = patches @ _COSINES
     # Of a patch and its mirror image, describe the one that is brighter to the right of its centre.

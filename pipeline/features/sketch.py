@@ -14,7 +14,7 @@ from cxrprep.pipeline.readers.options import View
 class Sketch:
     """The bytes of one `cxrprep.cache.copies.layout.SKETCH` record."""
 
-    revision: ClassVar[int] = 1
+    revision: ClassVar[int] = 2
     dtype: ClassVar[str] = "uint8"
 
     @property
