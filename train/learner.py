@@ -78,6 +78,10 @@ class Learner(Protocol):
     """Made once a run as ``Learner(model, settings, device)``, so that folds share uploads and compiled code."""
 
     @property
+    def settings(self) -> Any:
+        """A frozen dataclass of plain values, which the run records."""
+
+    @property
     def features(self) -> tuple[str, ...]:
         """The cached features that prediction reads."""
 

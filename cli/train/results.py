@@ -10,8 +10,9 @@ from cxrprep.cli.train.options import device_option, run_argument, run_cache_opt
 
 @click.command()
 @run_argument
+@click.option("--fold", type=int, help="Score this fold alone; the others may be unfinished.")
 @json_option
-def evaluate(folder: Path, as_json: bool) -> None:
+def evaluate(folder: Path, fold: int | None, as_json: bool) -> None:
     """Score a finished run, overall and by class, source and fold.
 
     Writes its predictions.csv and metrics.json again. The cache is not needed.
@@ -19,7 +20,7 @@ def evaluate(folder: Path, as_json: bool) -> None:
     from cxrprep.train.runs import results
     from cxrprep.train.runs.folder import Run
 
-    metrics = results.evaluate(Run.open(folder))
+    metrics = results.evaluate(Run.open(folder), fold)
     if as_json:
         echo_json(metrics)
     else:

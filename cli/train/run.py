@@ -68,7 +68,7 @@ _FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
 @click.option(
     "--where", multiple=True, metavar="COLUMN=A,B", help="Train only on images with one of these values."
 )
-@click.option("--epochs", type=int, help="Passes over the training images.")
+@click.option("--epochs", type=int, help="Passes over the training images; for dssae, of each stage.")
 @click.option(
     "--weights", metavar="NAME|FILE|none", help="The backbone's starting weights.  [default: ImageNet]"
 )
@@ -131,21 +131,19 @@ def run(
         )
     config = make_config(values, {"model": models[0]} if models else {})
 
-    from cxrprep.train.runs.results import as_text, read_metrics
+    from cxrprep.train.runs.results import as_text, evaluate, read_metrics
     from cxrprep.train.runs.workflow import train
 
     result = train(config, cache, out, device=device, fold=fold, watcher=Progress())
     if result is None:
         return
     waiting = result.waiting()
+    metrics = evaluate(result, fold) if waiting else read_metrics(result)
     if as_json:
-        echo_json({"folder": result.path, "waiting": waiting} | ({} if waiting else read_metrics(result)))
-    elif waiting:
-        click.echo(
-            f"Fold {fold} is finished in {result.path}. Still to train: {', '.join(map(str, waiting))}."
-        )
+        echo_json({"folder": result.path, "waiting": waiting} | metrics)
     else:
-        click.echo(f"{as_text(read_metrics(result))}\n\nResults: {result.path}")
+        rest = f"\nFolds still to train: {', '.join(map(str, waiting))}" if waiting else ""
+        click.echo(f"{as_text(metrics)}\n\nResults: {result.path}{rest}")
 
 
 def _run_preset(

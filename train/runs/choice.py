@@ -69,7 +69,7 @@ def too_few_classes(data: Dataset, classes: Sequence[str]) -> InputError:
     return InputError(f"{data.name} has {has}, and training needs two or more classes.\n{remedy}")
 
 
-def column(manifest: pd.DataFrame, name: str) -> pd.Series:
+def _column(manifest: pd.DataFrame, name: str) -> pd.Series:
     """Return the manifest's column of this name, whatever its case."""
     if found := find_column(manifest, [name]):
         return manifest[found]
@@ -83,7 +83,7 @@ def selected(manifest: pd.DataFrame, conditions: Iterable[str]) -> NDArray[np.bo
         name, equals, text = condition.partition("=")
         if not equals:
             raise InputError(f"--where takes column=value, such as label=normal,covid19; got {condition!r}.")
-        cells = column(manifest, name.strip())
+        cells = _column(manifest, name.strip())
         spell = canonical_label if cells.name == "label" else str.casefold
         spelled = {cell: spell(cell) for cell in cells.unique()}
         wanted = {spell(value.strip()) for value in text.split(",")}
@@ -103,7 +103,7 @@ def choose_recipes(data: Dataset, features: Sequence[str], config: Config) -> di
     recipes = {}
     for feature in dict.fromkeys((*features, *keys)):
         wanted = _settings_of(data, feature, config.features)
-        if feature not in keys:
+        if feature not in keys and feature in data:
             wanted.setdefault("hide_lungs", "none")
         recipes[feature] = data.array(feature, keys.get(feature), **wanted).recipe
     known = {name for recipe in data.recipes() for name in recipe.settings}

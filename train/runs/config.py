@@ -8,7 +8,7 @@ from typing import Any
 
 from cxrprep.manifests.errors import InputError
 from cxrprep.train.catalogue import DEFAULT_MODEL, MODELS
-from cxrprep.train.runs.settings import make_settings, suggest
+from cxrprep.train.runs.settings import field_names, make_settings, suggest
 
 FORMAT = 1
 """Of the run folder and its configuration."""
@@ -72,7 +72,12 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
 
 def make_config(*layers: Mapping[str, Any]) -> Config:
     """Return the configuration that the layers give together."""
-    return make_settings(Config, merge(*layers))
+    values, names = merge(*layers), field_names(Config)
+    for name in values.keys() - names:
+        raise InputError(
+            f"There is no option {name!r}; a model's own go under [settings]. {suggest(name, names)}"
+        )
+    return make_settings(Config, values)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -1,34 +1,22 @@
 """A run's models as files that need no cxrprep: safetensors for each fold, and one ONNX graph of their mean."""
 
-import logging
 import shutil
 import tempfile
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-import torch
-from torch import Tensor, nn
+import onnx
 
 from cxrprep.cache.files import replacing
 from cxrprep.manifests.errors import InputError
 from cxrprep.train.runs.config import FORMAT
 from cxrprep.train.runs.folder import write_json
 from cxrprep.train.runs.models import Models
+from cxrprep.train.runs.onnx_graph import mean_graph
 
 CARD = "model.json"
-
-
-class Ensemble(nn.Module):
-    """The mean of several models' probabilities."""
-
-    def __init__(self, members: Iterable[nn.Module]) -> None:
-        super().__init__()
-        self.members = nn.ModuleList(members)
-
-    def forward(self, *cached: Tensor) -> Tensor:
-        return torch.stack([member(*cached) for member in self.members]).mean(dim=0).float()
+_ONE_FILE_BYTES = 1_900_000_000
+"""Protocol buffers stop at 2 GB."""
 
 
 def export(models: Models, out: Path, formats: Sequence[str] = ("safetensors", "onnx")) -> list[Path]:
@@ -54,27 +42,13 @@ def export(models: Models, out: Path, formats: Sequence[str] = ("safetensors", "
             with replacing(files[-1]) as partial:
                 shutil.copyfile(models.run.folder(run, fold) / "model.safetensors", partial)
     if "onnx" in formats:
-        files += _write_onnx(Ensemble(modules).eval(), models, out)
+        files += _write_onnx(mean_graph(modules, models.recipes, len(plan.classes)), out)
     return [*files, out / CARD]
 
 
-def _write_onnx(ensemble: Ensemble, models: Models, out: Path) -> list[Path]:
-    example = tuple(torch.from_numpy(np.zeros((2, *recipe.shape), recipe.dtype)) for recipe in models.recipes)
-    batch = torch.export.Dim("batch")
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(
-        action="ignore"
-    ):  # The exporter's own deprecations, which a user cannot mend.
-        program = torch.onnx.export(
-            ensemble,
-            example,
-            input_names=[recipe.feature for recipe in models.recipes],
-            output_names=["probabilities"],
-            dynamic_shapes={"cached": tuple({0: batch} for _ in example)},
-            verbose=False,
-        )
-    assert program is not None
-    # Weights of over 2 GB go in a second file that the graph names, so both are written under their own names.
+def _write_onnx(graph: onnx.ModelProto, out: Path) -> list[Path]:
+    # Large weights go in a second file that the graph names, so both are written under their own names.
+    large = sum(len(tensor.raw_data) for tensor in graph.graph.initializer) > _ONE_FILE_BYTES
     with tempfile.TemporaryDirectory(dir=out) as folder:
-        program.save(Path(folder) / "model.onnx")
+        onnx.save(graph, Path(folder) / "model.onnx", save_as_external_data=large, location="model.onnx.data")
         return [path.replace(out / path.name) for path in sorted(Path(folder).iterdir(), reverse=True)]

@@ -1,12 +1,16 @@
 """From a model's name to its settings and its learner."""
 
 import pkgutil
-from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cxrprep.manifests.errors import InputError
 from cxrprep.train.catalogue import MODELS
+from cxrprep.train.learner import Learner
+from cxrprep.train.runs.config import Config
 from cxrprep.train.runs.settings import make_settings
+
+if TYPE_CHECKING:
+    import torch
 
 
 def learner_class(model: str) -> Any:
@@ -14,11 +18,11 @@ def learner_class(model: str) -> Any:
     return pkgutil.resolve_name(MODELS[model])
 
 
-def model_settings(model: str, values: Mapping[str, Any]) -> Any:
-    """Return the model's settings: its defaults, with ``values`` over them."""
-    cls = learner_class(model)
-    defaults = cls.default_settings(model) if hasattr(cls, "default_settings") else {}
+def make_learner(config: Config, device: "torch.device") -> Learner:
+    """Return the learner of a configuration's model, with its settings."""
+    cls = learner_class(config.model)
     try:
-        return make_settings(cls.Settings, {**defaults, **values})
+        settings = make_settings(cls.Settings, config.settings)
     except InputError as error:
-        raise InputError(f"{model}: {error}") from error
+        raise InputError(f"{config.model}: {error}") from error
+    return cls(config.model, settings, device)

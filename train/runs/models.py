@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cxrprep.cache import Recipe
 from cxrprep.train.runs.device import choose_device
 from cxrprep.train.runs.folder import Run
-from cxrprep.train.runs.learners import learner_class, model_settings
+from cxrprep.train.runs.learners import make_learner
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -42,9 +42,7 @@ class Models:
         self.run, self.plan = run, run.plan
         self.members = run.models(fold)
         run.require_finished(fold)
-        model = run.plan.config.model
-        settings = model_settings(model, run.plan.config.settings)
-        self._learner = learner_class(model)(model, settings, choose_device(device))
+        self._learner = make_learner(run.plan.config, choose_device(device))
         self._loaded: dict[tuple[int, int], Any] = {}
         self.recipes: list[Recipe] = [run.plan.recipes[feature] for feature in self._learner.features]
 

@@ -59,6 +59,16 @@ class Plan:
         """Each (run, fold)."""
         return [(run, fold) for run, fold in np.ndindex(self.roles.shape[:2])]
 
+    @property
+    def control(self) -> str:
+        """What was done so that no honest model can beat chance, if anything."""
+        hidden = {str(recipe.settings.get("hide_lungs", "none")) for recipe in self.recipes.values()} - {
+            "none"
+        }
+        if self.config.permute_labels:
+            return "the labels are permuted by patient"
+        return f"the lungs are hidden ({', '.join(sorted(hidden))})" if hidden else ""
+
     def rows(self, run: int, fold: int, role: int) -> Indices:
         """Return the positions of the images that have this role in one fold."""
         return np.flatnonzero(self.roles[run, fold] == role)

@@ -12,15 +12,16 @@ from numpy.typing import NDArray
 
 from cxrprep.cache import Dataset, FeatureArray, Recipe, open_dataset
 from cxrprep.cache.copies import disagreeing, find_copies, has_sketches
+from cxrprep.cache.shortcuts import sources_of
 from cxrprep.manifests.columns import DATASET, FRAME, MEMBER
 from cxrprep.manifests.errors import InputError
 from cxrprep.manifests.labels import class_order
 from cxrprep.manifests.splits import patient_groups
 from cxrprep.manifests.tables import find_column
 from cxrprep.train.learner import Learner
-from cxrprep.train.runs.choice import choose_dataset, choose_recipes, column, selected, too_few_classes
+from cxrprep.train.runs.choice import choose_dataset, choose_recipes, selected, too_few_classes
 from cxrprep.train.runs.config import OWN_SPLIT, PROTOCOLS, Config
-from cxrprep.train.runs.learners import learner_class, model_settings
+from cxrprep.train.runs.learners import make_learner
 from cxrprep.train.runs.plan import HELD_OUT, UNUSED, Plan
 from cxrprep.train.runs.splitting import assign_roles, permuted, protocol_groups
 
@@ -62,24 +63,23 @@ def prepare(config: Config, cache: Path, device: "torch.device") -> Prepared:
     classes = _classes(whole, manifest, config)
     left_out = {HELD_OUT: _left_out(whole, {"unlabelled": ~labelled, "not selected by --where": ~wanted})}
 
-    settings = model_settings(config.model, config.settings)
-    learner = learner_class(config.model)(config.model, settings, device)
+    learner = make_learner(config, device)
     recipes = choose_recipes(whole, learner.features, config)
     extra = learner.extra_features(whole, recipes) if hasattr(learner, "extra_features") else {}
     recipes = {feature: recipes[feature] for feature in learner.features} | dict(extra)
     _require_complete(whole, recipes)
+    settings = learner.settings
 
     # Groups come from every row, since an image that is left out can still show two patient ids to be one.
     copies = find_copies(whole)
     patients = patient_groups(whole.manifest, copies[["a", "b"]].to_numpy())[kept]
-    images = _images(data, manifest, column(manifest, config.source_column), patients, HELD_OUT)
+    images = _images(data, manifest, sources_of(data.manifest, config.source_column), patients, HELD_OUT)
     if config.permute_labels:
         images["label"] = permuted(images["label"], patients, config.seed)
     split_groups = protocol_groups(config.protocol, manifest, patients)
     roles, split_notes = assign_roles(
         config, manifest, images, split_groups, validation=learner.needs_validation
     )
-    notes = _notes(config, whole, images, copies, recipes) + split_notes
 
     trained = kept[(roles != UNUSED).any(axis=(0, 1))]
     tables, external = [images], []
@@ -89,6 +89,7 @@ def prepare(config: Config, cache: Path, device: "torch.device") -> Prepared:
         other, table, left_out[name] = _external(whole, trained, other, classes, config.source_column)
         external.append(other)
         tables.append(table)
+    notes = _notes(config, [whole, *external], images, copies) + split_notes
     notes += [_left_out_note(name or whole.name, counts) for name, counts in left_out.items() if counts]
 
     plan = Plan(
@@ -114,6 +115,7 @@ def prepare(config: Config, cache: Path, device: "torch.device") -> Prepared:
     chosen = [
         f"Data: {whole.name}{why and f' ({why})'}: {sizes}; {len(np.unique(patients)):,} groups of patients and copies",
         f"Model: {config.model}, on {device}, from {' and '.join(plan.config.feature_keys)}",
+        *([f"Control: {plan.control}."] if plan.control else []),
         *notes,
     ]
     inputs = {feature: data.array(feature, recipe.key) for feature, recipe in recipes.items()}
@@ -185,8 +187,8 @@ def _external(
     kept = np.flatnonzero(~np.any(list(reasons.values()), axis=0))
     if not len(kept):
         raise InputError(f"Nothing is left to test on. {_left_out_note(other.name, counts)}")
-    data, manifest = other.take(kept), manifest.take(kept)
-    sources = manifest[find_column(manifest, [source_column]) or "source"]
+    data, manifest = other.take(kept), manifest.take(kept).reset_index(drop=True)
+    sources = sources_of(data.manifest, find_column(data.manifest, [source_column]) or "source")
     return data, _images(data, manifest, sources, groups[kept], other.name), counts
 
 
@@ -205,16 +207,8 @@ def _left_out_note(name: str, counts: Mapping[str, int]) -> str:
     )
 
 
-def _notes(
-    config: Config, whole: Dataset, images: pd.DataFrame, copies: pd.DataFrame, recipes: Mapping[str, Recipe]
-) -> list[str]:
-    notes = []
-    if config.permute_labels:
-        notes.append("Control: the labels are permuted by patient, so a score above chance means a leak.")
-    if hidden := {str(recipe.settings.get("hide_lungs", "none")) for recipe in recipes.values()} - {"none"}:
-        notes.append(
-            f"Control: the lungs are hidden ({', '.join(sorted(hidden))}), so a score above chance is a shortcut."
-        )
+def _notes(config: Config, datasets: list[Dataset], images: pd.DataFrame, copies: pd.DataFrame) -> list[str]:
+    whole, notes = datasets[0], []
     if config.protocol != "patient":
         notes.append(f"Split by {config.protocol}, which inflates scores: {PROTOCOLS[config.protocol]}.")
     elif unknown := int((images["patient_id"] == "").sum()):
@@ -222,14 +216,14 @@ def _notes(
             f"{'No image has a' if unknown == len(images) else f'{unknown:,} images have no'} patient id, so they are "
             "split by image, with copies together. If a patient has several images, the scores are inflated."
         )
-    if not has_sketches(whole):
+    if not has_sketches(*datasets):
         notes.append(
             "Built with --no-sketch: only exact copies were looked for, and thumbnails were not scored."
         )
     if len(copies) and config.protocol == "patient":
         clashes = len(disagreeing(copies, whole.manifest["label"]))
         differ = f"; {clashes:,} of them are labelled differently (see `cxrprep audit`)" if clashes else ""
-        notes.append(f"{len(copies):,} copies are kept on the same side as their originals{differ}.")
+        notes.append(f"Copies kept on the same side as their originals: {len(copies):,}{differ}.")
     if any(record.listing.source == "demo" for record in whole.records):
         notes.append("The demo's images are synthetic: a score on them says nothing about real ones.")
     if whole.trial:

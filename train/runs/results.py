@@ -6,7 +6,6 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 
-from cxrprep.train.evaluation.bootstrap import RESAMPLES
 from cxrprep.train.evaluation.layout import detail_tables, headline, main_tables
 from cxrprep.train.evaluation.predictions import Predictions
 from cxrprep.train.evaluation.summary import Json, summarise
@@ -15,14 +14,14 @@ from cxrprep.train.runs.folder import METRICS, PREDICTIONS, Run, write_json, wri
 from cxrprep.train.runs.plan import HELD_OUT, Plan
 
 
-def read_predictions(run: Run) -> dict[str, Predictions]:
+def read_predictions(run: Run, fold: int | None = None) -> dict[str, Predictions]:
     """Return the folds' test parts under `HELD_OUT`, then each external test dataset under its name."""
-    run.require_finished()
-    plan = run.plan
-    folds = [run.scores(*model) for model in plan.models]
-    scored = [plan.scored(*model) for model in plan.models]
+    plan, members = run.plan, run.models(fold)
+    run.require_finished(fold)
+    folds = [run.scores(*model) for model in members]
+    scored = [plan.scored(*model) for model in members]
     rows = np.concatenate(scored)
-    models = np.repeat(plan.models, [len(each) for each in scored], axis=0)
+    models = np.repeat(members, [len(each) for each in scored], axis=0)
     answers = {
         name: np.concatenate([f[name] for f in folds]) for name in folds[0] if all(name in f for f in folds)
     }
@@ -46,38 +45,59 @@ def read_predictions(run: Run) -> dict[str, Predictions]:
     return sets
 
 
-def evaluate(run: Run, resamples: int = RESAMPLES) -> Json:
-    """Write the predictions as CSV and the metrics as JSON, and return the metrics."""
+def evaluate(run: Run, fold: int | None = None) -> Json:
+    """Write the predictions as CSV and the metrics as JSON, and return the metrics.
+
+    One fold's go in a folder of their own, so that a job never writes over the whole run's.
+    """
     plan, summaries = run.plan, {}
-    for name, predictions in read_predictions(run).items():
-        file = f"external/{name}.csv" if predictions.external else PREDICTIONS
-        write_table(run.path / file, _table(plan, predictions))
-        summaries[name] = summarise(predictions, resamples) | {"left_out": plan.left_out[name]}
-    trainings = [run.training(*model) for model in plan.models]
+    folder = run.path if fold is None else run.path / "by-fold" / str(fold)
+    for name, predictions in read_predictions(run, fold).items():
+        write_table(folder / (f"external/{name}.csv" if name else PREDICTIONS), _table(plan, predictions))
+        summaries[name] = summarise(predictions) | {"left_out": plan.left_out[name]}
+    trainings = [run.training(*model) for model in run.models(fold)]
     metrics = {
         "format": FORMAT,
         "config": asdict(plan.config),
         "model": trainings[0]["model"],
         "devices": sorted({training["device"] for training in trainings}),
         "seconds": sum(training["seconds"] for training in trainings),
-        "notes": plan.notes,
+        "notes": [*_control_finding(plan, summaries[HELD_OUT]), *plan.notes],
         "held_out": summaries.pop(HELD_OUT),
         "external": summaries,
     }
-    write_json(run.path / METRICS, metrics)
-    return read_metrics(run)
+    write_json(folder / METRICS, metrics)
+    return json.loads(json.dumps(metrics))
 
 
 def read_metrics(run: Run) -> Json:
-    """Return the metrics as they were last written, evaluating first if they never were."""
-    return json.loads((run.path / METRICS).read_bytes()) if (run.path / METRICS).exists() else evaluate(run)
+    """Return the metrics as they were last written, evaluating first if they cannot be read."""
+    try:
+        return json.loads((run.path / METRICS).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return evaluate(run)
+
+
+def _control_finding(plan: Plan, summary: Json) -> list[str]:
+    if not plan.control:
+        return []
+    # Balanced accuracy, because with unequal classes a shortcut can be real and still lose to the commonest class.
+    chance = 1 / sum(each["images"] > 0 for each in summary["classes"].values())
+    if summary["overall"]["balanced_accuracy"]["interval"][0] <= chance:
+        return [f"Control: {plan.control}, and the model scores no better than chance, as it should."]
+    cause = (
+        "the split may leak" if plan.config.permute_labels else "something outside them gives the class away"
+    )
+    return [f"Control: {plan.control}, yet the model's balanced accuracy is clearly above chance: {cause}."]
 
 
 def sections(metrics: Json) -> dict[str, Json]:
     """Return each summary under a heading that says what was scored."""
     config, held_out = metrics["config"], metrics["held_out"]
     runs = len(held_out["repeats"])
-    folds = f"{f'{runs} runs of ' if runs > 1 else ''}{len(held_out['folds']) // runs} folds"
+    count = len(held_out["folds"]) // runs
+    folds = f"{count} folds" if count > 1 else f"fold {held_out['folds'][0]['fold']}"
+    folds = f"{runs} runs of {folds}" if runs > 1 else folds
     headings = {f"{config['model']} on {' + '.join(config['datasets'])}, {folds}": held_out}
     headings |= {
         f"External test on {name}, mean of the folds' models": each

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import math
 import typing
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
@@ -73,7 +74,9 @@ def convert(name: str, value: Any, kind: Any) -> Any:
         if kind is bool:
             return _TRUTHS[str(value).strip().lower()]
         if isinstance(value, str | int | float):
-            return kind(str(value))
+            converted = kind(str(value))
+            if kind is not float or math.isfinite(converted):
+                return converted
     except (KeyError, ValueError):
         pass
     raise InputError(f"{name} must be {_KINDS[kind]}, got {value!r}.")

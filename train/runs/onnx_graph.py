@@ -1,0 +1,100 @@
+"""One ONNX graph for the mean of several models' probabilities.
+
+Tracing a network takes far longer than copying its graph, so folds that differ only in their weights share a trace.
+"""
+
+import copy
+import logging
+import warnings
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import onnx
+import torch
+from onnx import compose, helper, numpy_helper
+from torch import Tensor, nn
+
+from cxrprep.cache import Recipe
+
+OUTPUT = "probabilities"
+
+
+def mean_graph(modules: Iterable[nn.Module], recipes: Sequence[Recipe], classes: int) -> onnx.ModelProto:
+    """Return a model from a batch of each feature, as it is cached, to float32 (batch, classes)."""
+    rng = np.random.default_rng(0)
+    example = tuple(torch.from_numpy(_example(recipe, rng)) for recipe in recipes)
+    inputs = [
+        helper.make_tensor_value_info(
+            r.feature, helper.np_dtype_to_tensor_dtype(np.dtype(r.dtype)), ["batch", *r.shape]
+        )
+        for r in recipes
+    ]
+    output = helper.make_tensor_value_info(OUTPUT, onnx.TensorProto.FLOAT, ["batch", classes])
+    model = helper.make_model(helper.make_graph([], "cxrprep", inputs, [output]), producer_name="cxrprep")
+    traced, means = None, []
+    for number, module in enumerate(modules):
+        if traced is None or not _differ_in_weights_only(traced, module, example):
+            traced, trace = module, _trace(module, example)
+        member = _with_weights(trace.graph, module.state_dict())
+        compose.add_prefix_graph(member, f"model{number}/", inplace=True)
+        means.append(f"model{number}")
+        feeds = [
+            helper.make_node("Identity", [a.name], [b.name])
+            for a, b in zip(inputs, member.input, strict=True)
+        ]
+        cast = helper.make_node("Cast", [member.output[0].name], means[-1:], to=onnx.TensorProto.FLOAT)
+        model.graph.node.extend([*feeds, *member.node, cast])
+        model.graph.initializer.extend(member.initializer)
+    model.graph.node.append(helper.make_node("Mean", means, [OUTPUT]))
+    model.ir_version = trace.ir_version
+    del model.opset_import[:]
+    model.opset_import.extend(trace.opset_import)
+    return model
+
+
+def _example(recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
+    shape = (2, *recipe.shape)
+    return (rng.integers(256, size=shape) if recipe.dtype == "uint8" else rng.normal(0, 0.01, shape)).astype(
+        recipe.dtype
+    )
+
+
+def _trace(module: nn.Module, example: tuple[Tensor, ...]) -> onnx.ModelProto:
+    shapes, batch = torch.export.ShapesCollection(), torch.export.Dim("batch")
+    for tensor in example:
+        shapes[tensor] = {0: batch}
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(
+        action="ignore"
+    ):  # The exporter's own deprecations, which a user cannot mend.
+        # Unoptimised, each weight stays whole under its own name. Runtimes fold them when they load the graph.
+        program = torch.onnx.export(
+            module,
+            example,
+            dynamic_shapes=shapes.dynamic_shapes(module, example),
+            optimize=False,
+            verbose=False,
+        )
+    assert program is not None
+    trace = program.model_proto
+    for node in trace.graph.node:
+        del node.metadata_props[:]  # Stack traces, with this machine's paths.
+    return trace
+
+
+@torch.no_grad()
+def _differ_in_weights_only(traced: nn.Module, module: nn.Module, example: tuple[Tensor, ...]) -> bool:
+    old, new = traced.state_dict(), module.state_dict()
+    if {name: tensor.shape for name, tensor in old.items()} != {
+        name: tensor.shape for name, tensor in new.items()
+    }:
+        return False
+    return torch.equal(torch.func.functional_call(traced, new, example), module(*example))
+
+
+def _with_weights(graph: onnx.GraphProto, weights: dict[str, Tensor]) -> onnx.GraphProto:
+    graph = copy.deepcopy(graph)
+    for tensor in graph.initializer:
+        if tensor.name in weights:
+            tensor.CopyFrom(numpy_helper.from_array(weights[tensor.name].numpy(), tensor.name))
+    return graph
