@@ -37,12 +37,12 @@ def autograd_loss(network: Network, weights: Tensor) -> Tensor:
             codes = (codes - low) / span
     outputs = linear(codes, matrices[-1], biases[-1])
     decay = network.decay / 2 * sum(matrix.square().sum() for matrix in matrices)
-    if network.labels is not None:
-        return cross_entropy(outputs, network.labels) + decay
+    if not network.reconstructs:
+        return cross_entropy(outputs, network.targets) + decay
     means, rho = codes.mean(dim=0).clamp(1e-6, 1 - 1e-6), network.activation
     divergence = rho * (rho / means).log() + (1 - rho) * ((1 - rho) / (1 - means)).log()
     return (
-        (outputs.sigmoid() - network.inputs).square().sum(dim=1).mean()
+        (outputs.sigmoid() - network.targets).square().sum(dim=1).mean()
         + decay
         + network.sparsity * divergence.sum()
     )

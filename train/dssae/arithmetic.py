@@ -57,6 +57,18 @@ class Arithmetic:
         outputs, inputs = weights.shape
         return pad(weights.half(), (0, -inputs % 8, 0, -outputs % 8)) if self.half else weights
 
+    def layer(self, weights: Tensor) -> Callable[[Tensor], Tensor]:
+        """Return the function ``rows @ weights.T``, in which the weights are not rounded.
+
+        Rounding of activations averages out over the rows, but rounding of weights does not: it makes the
+        loss rough enough to stop the optimiser early. So what float16 drops is multiplied in as well.
+        """
+        high = self.matrix(weights)
+        if not self.half:
+            return lambda rows: rows @ high.T
+        low = self.matrix((weights - weights.half()) * 2**11)
+        return lambda rows: (rows @ low.T).addmm_(rows, high.T, beta=2**-11)
+
     def outer(self, errors: Tensor, inputs: Tensor) -> Tensor:
         """Return ``errors.T @ inputs``, a sum over rows that half precision could not hold."""
         if not self.half:
@@ -79,6 +91,7 @@ def _compiled(function: Callable[..., object]) -> Callable[..., object]:
         for array in arrays:
             if array.ndim == 2:
                 torch._dynamo.maybe_mark_dynamic(array, 0)
-        return compiled(*arrays)
+        with torch._dynamo.config.patch(recompile_limit=64, suppress_errors=True):  # Falls back to eager.
+            return compiled(*arrays)
 
     return call

@@ -10,6 +10,7 @@ from torch.nn.utils import parameters_to_vector
 
 from cxrprep.train.dssae.arithmetic import Arithmetic
 from cxrprep.train.dssae.objective import Network, Objective
+from cxrprep.train.dssae.replay import Replayed
 from cxrprep.train.dssae.scg import scaled_conjugate_gradient
 from cxrprep.train.dssae.settings import DssaeSettings
 
@@ -36,9 +37,13 @@ def _conjugate_gradient(network: Network, weights: Tensor, settings: DssaeSettin
     arithmetic = Arithmetic.for_job(weights.device, len(network.inputs), settings.epochs)
     if arithmetic.half and settings.precision == "auto":
         # Ends early only if half precision can get no further; float32 then has the remaining iterations.
-        yield from scaled_conjugate_gradient(Objective(network, arithmetic), weights)
+        yield from _descend(Objective(network, arithmetic), weights)
     exact = replace(arithmetic, half=False, compiled=False)
-    yield from scaled_conjugate_gradient(Objective(network, exact), weights)
+    yield from _descend(Objective(network, exact), weights)
+
+
+def _descend(objective: Objective, weights: Tensor) -> Iterator[float]:
+    return scaled_conjugate_gradient(Replayed(objective, weights) if weights.is_cuda else objective, weights)
 
 
 def _adam(

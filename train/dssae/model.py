@@ -25,10 +25,21 @@ class Encoder(nn.Module):
         initialise(self.linear)
 
     def fit_range(self, rows: Tensor) -> None:
-        """Make the rescaling map each column of ``rows`` onto [0, 1]."""
+        """Make the rescaling map each column of ``rows`` onto [0, 1], as the paper's recipe does."""
         low, high = rows.aminmax(dim=0)
         self.low.copy_(low)
         self.span.copy_((high - low).clamp(min=SMALLEST_SPAN))
+
+    def fit_deviation(self, rows: Tensor, gain: float, equalise: float) -> None:
+        """Make the rescaling centre the columns and give them a root-mean-square deviation of ``gain``.
+
+        Each is first divided by its own deviation to the power ``equalise``: 1 makes them all alike, and 0
+        keeps their proportions, and with them the distances between images.
+        """
+        deviation, mean = torch.std_mean(rows, dim=0, correction=0)
+        span = deviation.clamp_(min=SMALLEST_SPAN) ** equalise
+        self.low.copy_(mean)
+        self.span.copy_(span * (deviation / span).square().mean().sqrt() / gain)
 
     def forward(self, rows: Tensor) -> Tensor:
         return self.linear((rows - self.low) / self.span).sigmoid()

@@ -20,15 +20,16 @@ class Network:
 
         mean row loss + decay/2 sum ||W||^2 + sparsity sum_j KL(activation || mean of first-layer unit j)
 
-    The row loss is cross-entropy if there are ``labels``, and otherwise the squared distance of the
-    sigmoid of the output from the input, summed over features.
+    The row loss is the cross-entropy with one-hot ``targets`` or, if the network ``reconstructs``, the
+    squared distance of the sigmoid of the output from them, summed over features.
     """
 
     layers: Sequence[nn.Linear]
     ranges: Sequence[tuple[Tensor, Tensor]] = ()
     """The fixed ``low`` and ``span`` that rescale the codes of the first so many layers."""
     inputs: Tensor
-    labels: Tensor | None = None
+    targets: Tensor
+    reconstructs: bool = False
     decay: float = 0.0
     sparsity: float = 0.0
     activation: float = 0.05
@@ -67,10 +68,11 @@ class Objective:
         ]
         self.pushes = [torch.zeros_like(low) for low, _ in self.ranges]
         self.inputs = self.targets = arithmetic.rows(network.inputs)
-        row_loss, row_bends = derivatives.squared_error, derivatives.squared_error_bends
-        if network.labels is not None:
-            self.targets = arithmetic.rows(torch.diag(torch.ones_like(biases[-1]))[network.labels])
-            row_loss, row_bends = derivatives.cross_entropy, derivatives.cross_entropy_bends
+        if network.targets is not network.inputs:
+            self.targets = arithmetic.rows(network.targets)
+        row_loss, row_bends = derivatives.cross_entropy, derivatives.cross_entropy_bends
+        if network.reconstructs:
+            row_loss, row_bends = derivatives.squared_error, derivatives.squared_error_bends
         self.row_loss, self.row_bends = arithmetic.fused(row_loss), arithmetic.fused(row_bends)
         chunk_bytes = 2 * sum(map(len, biases)) * self.inputs.element_size() * arithmetic.chunk
         self.keeps = arithmetic.kept_bytes // chunk_bytes
@@ -83,6 +85,7 @@ class Objective:
         self.count = count
         self.chunks = list(zip(inputs.split(chunk), targets.split(chunk), strict=True))
         self.layers = self._operands(weights, OFF)
+        self.products = [self.arithmetic.layer(matrix) for matrix, _ in self._split(weights)]
         self.kept = {}
         penalty = self._sparsity() if self.network.sparsity else 0.0
 
@@ -148,8 +151,8 @@ class Objective:
         if index in self.kept:
             return self.kept[index]
         state = _Pass([self.chunks[index][0]])
-        for (matrix, bias), (low, span) in zip(self.layers[:-1], self.ranges, strict=True):
-            sums = state.codes[-1] @ matrix.T
+        for layer, (low, span) in enumerate(self.ranges):
+            sums, bias = self.products[layer](state.codes[-1]), self.layers[layer][1]
             state.codes.append(self.arithmetic.fused(derivatives.activate)(sums, bias, low, span))
         if index < self.keeps:
             self.kept[index] = state
@@ -157,8 +160,7 @@ class Objective:
 
     def _errors(self, state: _Pass, index: int) -> Tensor:
         """Finish the forward pass, propagate the errors back, and return each row's loss."""
-        matrix, bias = self.layers[-1]
-        state.sums = state.codes[-1] @ matrix.T
+        state.sums, bias = self.products[-1](state.codes[-1]), self.layers[-1][1]
         losses, errors = self.row_loss(state.sums, bias, self.chunks[index][1])
         state.errors = [errors]
         for layer in reversed(range(len(self.ranges))):

@@ -1,41 +1,76 @@
 """What can be set of the stack and its training. The defaults are the paper's."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from cxrprep.manifests.errors import InputError
 from cxrprep.train.dssae.model import HIDDEN
-
-CHOICES = {"optimiser": ("scg", "adam"), "variants": ("auto", "on", "off"), "precision": ("auto", "float32")}
+from cxrprep.train.models.designs import require_choice, require_range
+from cxrprep.train.runs.settings import make_settings
 
 
 @dataclass(frozen=True, kw_only=True)
 class DssaeSettings:
-    """See docs/dssae.md for each setting."""
+    """The inputs, the layers, the losses and the optimiser."""
+
+    variants: str = "auto"
+    """Train on the cached variants if there are any; ``on`` demands them and ``off`` ignores them."""
+    order: int = 0
+    """Read the moments up to this order only. 0 reads all that are cached."""
+    gain: float = 0.0
+    """Centre the moments and scale them to this deviation. 0 maps each onto [0, 1] instead."""
+    equalise: float = 0.0
+    """With a gain: from 0, where all moments share one scale, to 1, where each is standardised."""
 
     hidden: tuple[int, ...] = HIDDEN
-    weight_decay: float = 0.001
-    sparsity: float = 1.1
-    activation: float = 0.05
     pretraining: bool = True
+    weight_decay: float = 0.001
+    """The autoencoders' weight factor, a_A."""
+    sparsity: float = 1.1
+    """Their sparsity factor, a_s."""
+    activation: float = 0.05
+    """Their units' target mean, rho."""
     tuning_decay: float = 0.0
-    variants: str = "auto"
+    """A weight factor for the softmax layer and fine-tuning."""
+
     optimiser: str = "scg"
+    """``scg``, full-batch scaled conjugate gradient, or mini-batch ``adam``."""
     epochs: int = 400
+    """The most for each stage: iterations of ``scg``, or passes of ``adam`` over the images."""
     batch_size: int = 64
     learning_rate: float = 0.001
+    """This and the batch size are Adam's."""
     precision: str = "auto"
+    """``auto`` multiplies in 16 bits for large folds on a GPU; or ``float32``."""
+
+    search: Mapping[str, Any] = field(default_factory=dict)
+    """Other values to try for any of the above, a list for each. Every fold chooses its own."""
 
     def __post_init__(self) -> None:
-        for name, choices in CHOICES.items():
-            if getattr(self, name) not in choices:
-                raise InputError(f"{name} must be one of {', '.join(choices)}, got {getattr(self, name)!r}.")
-        if not self.hidden or min(self.hidden) < 1:
-            raise InputError(f"hidden must be one or more layer sizes, such as 300,200, got {self.hidden}.")
-        if not 0 < self.activation < 1:
-            raise InputError(f"activation must be between 0 and 1, got {self.activation}.")
-        for name in ("weight_decay", "sparsity", "tuning_decay"):
-            if not getattr(self, name) >= 0:
-                raise InputError(f"{name} must be 0 or more, got {getattr(self, name)}.")
-        for name in ("epochs", "batch_size", "learning_rate"):
-            if not getattr(self, name) > 0:
-                raise InputError(f"{name} must be more than 0, got {getattr(self, name)}.")
+        require_choice("variants", self.variants, ["auto", "on", "off"])
+        require_choice("optimiser", self.optimiser, ["scg", "adam"])
+        require_choice("precision", self.precision, ["auto", "float32"])
+        require_range("the number of hidden layers", len(self.hidden), 1, 32)
+        for units in self.hidden:
+            require_range("each hidden size", units, 1, 16_384)
+        for name in ("order", "gain", "weight_decay", "sparsity", "tuning_decay"):
+            require_range(name, getattr(self, name), 0, 1000)
+        require_range("equalise", self.equalise, 0, 1)
+        require_range("activation", self.activation, 1e-4, 0.99)
+        require_range("epochs", self.epochs, 1, 100_000)
+        require_range("batch_size", self.batch_size, 2, 65_536)
+        require_range("learning_rate", self.learning_rate, 1e-12, 1e6)
+        self.alternatives()
+
+    def alternatives(self) -> dict[str, list[Any]]:
+        """Return `search`, with each value checked and of its setting's type."""
+        for name, values in self.search.items():
+            if name in ("search", "variants"):
+                raise InputError(f"{name} cannot be searched. Make a run for each value instead.")
+            if not isinstance(values, list | tuple):
+                raise InputError(f"search.{name} must be a list of values to try, got {values!r}.")
+        return {
+            name: [getattr(make_settings(DssaeSettings, {name: value}), name) for value in values]
+            for name, values in self.search.items()
+        }

@@ -1,13 +1,15 @@
 """The training procedure: each autoencoder in turn, the softmax layer, then all of them together."""
 
 from collections.abc import Callable, Iterator
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import one_hot
 
 from cxrprep.train.dssae.minimise import minimise
-from cxrprep.train.dssae.model import Dssae, initialise
+from cxrprep.train.dssae.model import Dssae, Encoder, initialise
 from cxrprep.train.dssae.objective import Network
 from cxrprep.train.dssae.settings import DssaeSettings
 from cxrprep.train.learner import History, Step
@@ -31,8 +33,8 @@ def train_stages(
     ``moments`` is (images, variants, features), and is overwritten to save a copy of the largest array.
     """
     images, variants, _ = moments.shape
-    labels = labels.repeat_interleave(variants)
-    encoders = list(model.encoders)
+    answers = one_hot(labels, model.classifier.out_features).to(moments).repeat_interleave(variants, dim=0)
+    encoders = cast(list[Encoder], list(model.encoders))
 
     def run(stage: str, network: Network, generator: torch.Generator) -> History:
         history: History = []
@@ -42,9 +44,16 @@ def train_stages(
         return history
 
     model.requires_grad_(False)
+    if (
+        done > len(encoders) + 1
+    ):  # Fine-tuning has moved the encoders, so their ranges must not be taken again.
+        return
     inputs = codes = moments.flatten(end_dim=1)
     for index, encoder in enumerate(encoders):
-        if index >= done:
+        centred = index == 0 and settings.gain > 0
+        if centred:
+            encoder.fit_deviation(codes, settings.gain, settings.equalise)
+        else:
             encoder.fit_range(codes)
         codes.sub_(encoder.low).div_(encoder.span)
         history: History = []
@@ -52,7 +61,8 @@ def train_stages(
             generator = _generator(seed, index)
             initialise(encoder.linear, generator)
             if settings.pretraining:
-                network = _autoencoder(encoder.linear, codes, settings, generator)
+                targets = (codes / settings.gain).sigmoid_() if centred else codes
+                network = _autoencoder(encoder.linear, codes, targets, settings, generator)
                 history = run(f"autoencoder {index + 1}", network, generator)
         codes = encoder.linear(codes).sigmoid_()
         if history:
@@ -60,29 +70,31 @@ def train_stages(
         if index >= done:
             yield history
 
-    decay = settings.tuning_decay
-    if len(encoders) >= done:
-        network = Network(layers=[model.classifier], inputs=codes, labels=labels, decay=decay)
-        yield run("softmax", network, _generator(seed, len(encoders)))
-    if len(encoders) + 1 >= done:
+    if done <= len(encoders):
         network = Network(
-            layers=[*(encoder.linear for encoder in encoders), model.classifier],
-            ranges=[(encoder.low, encoder.span) for encoder in encoders[1:]],
-            inputs=inputs,
-            labels=labels,
-            decay=decay,
+            layers=[model.classifier], inputs=codes, targets=answers, decay=settings.tuning_decay
         )
-        yield run("fine-tuning", network, _generator(seed, len(encoders) + 1))
+        yield run("softmax", network, _generator(seed, len(encoders)))
+    network = Network(
+        layers=[*(encoder.linear for encoder in encoders), model.classifier],
+        ranges=[(encoder.low, encoder.span) for encoder in encoders[1:]],
+        inputs=inputs,
+        targets=answers,
+        decay=settings.tuning_decay,
+    )
+    yield run("fine-tuning", network, _generator(seed, len(encoders) + 1))
 
 
 def _autoencoder(
-    encoder: nn.Linear, inputs: Tensor, settings: DssaeSettings, generator: torch.Generator
+    encoder: nn.Linear, inputs: Tensor, targets: Tensor, settings: DssaeSettings, generator: torch.Generator
 ) -> Network:
     decoder = nn.Linear(encoder.out_features, encoder.in_features).to(inputs).requires_grad_(False)
     initialise(decoder, generator)
     return Network(
         layers=[encoder, decoder],
         inputs=inputs,
+        targets=targets,
+        reconstructs=True,
         decay=settings.weight_decay,
         sparsity=settings.sparsity,
         activation=settings.activation,

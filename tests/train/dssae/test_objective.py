@@ -20,9 +20,17 @@ def make_network(kind, dtype=torch.float64, rows=50):
     layers = [nn.Linear(a, b, dtype=dtype).requires_grad_(False) for a, b in pairwise(sizes)]
     inputs = torch.rand(rows, 11, dtype=dtype)
     if kind == "autoencoder":
-        return Network(layers=layers, inputs=inputs, decay=0.01, sparsity=1.1)
+        return Network(
+            layers=layers, inputs=inputs, targets=inputs, reconstructs=True, decay=0.01, sparsity=1.1
+        )
     ranges = [(torch.rand(n, dtype=dtype) / 3, torch.rand(n, dtype=dtype) + 0.2) for n in sizes[1:-2]]
-    return Network(layers=layers, ranges=ranges, inputs=inputs, labels=torch.arange(rows) % 3, decay=0.002)
+    return Network(
+        layers=layers,
+        ranges=ranges,
+        inputs=inputs,
+        targets=torch.eye(3, dtype=dtype)[torch.arange(rows) % 3],
+        decay=0.002,
+    )
 
 
 def point_and_direction(network):
@@ -62,8 +70,14 @@ def test_loss_gradient_and_curvature_match_autograd_on_the_formula(kind):
 
 
 def test_a_zero_autoencoder_has_the_loss_worked_out_by_hand():
+    ones = torch.ones(7, 4)
     network = Network(
-        layers=[nn.Linear(4, 3), nn.Linear(3, 4)], inputs=torch.ones(7, 4), decay=0.1, sparsity=1.1
+        layers=[nn.Linear(4, 3), nn.Linear(3, 4)],
+        inputs=ones,
+        targets=ones,
+        reconstructs=True,
+        decay=0.1,
+        sparsity=1.1,
     )
 
     loss, _ = Objective(network, Arithmetic()).evaluate(torch.zeros(31))
