@@ -100,8 +100,8 @@ class Outcome:
 
 
 def train_fold(moments: Tensor, labels: Tensor, epochs: int, minimiser: Minimiser) -> Outcome:
-    """Train on nine tenths of the images, and score every variant of the rest."""
-    split = len(moments) * 9 // 10
+    """Train on half of the images, and score every variant of the rest."""
+    split = len(moments) // 2
     model, training = Dssae().to(moments.device), moments[:split].clone()
     settings = DssaeSettings(epochs=epochs)
     clock = time.perf_counter if moments.is_cuda else time.process_time
@@ -114,7 +114,7 @@ def train_fold(moments: Tensor, labels: Tensor, epochs: int, minimiser: Minimise
 
 
 def _compare(device: torch.device, variants: int, epochs: int, target: str = "") -> Result:
-    data = synthetic_moments(640, variants, device)
+    data = synthetic_moments(2 * 576, variants, device)
     first = train_fold(*data, epochs if device.type == "cuda" else 1, minimise)
     train_fold(*data, 1, minimise_plainly)
     ours, plain = train_fold(*data, epochs, minimise), train_fold(*data, epochs, minimise_plainly)

@@ -10,7 +10,7 @@ from torch.nn.utils import parameters_to_vector
 
 from cxrprep.train.dssae.arithmetic import Arithmetic
 from cxrprep.train.dssae.objective import Network, Objective
-from cxrprep.train.dssae.replay import Replayed
+from cxrprep.train.dssae.replay import replayed
 from cxrprep.train.dssae.scg import scaled_conjugate_gradient
 from cxrprep.train.dssae.settings import DssaeSettings
 
@@ -43,7 +43,7 @@ def _conjugate_gradient(network: Network, weights: Tensor, settings: DssaeSettin
 
 
 def _descend(objective: Objective, weights: Tensor) -> Iterator[float]:
-    return scaled_conjugate_gradient(Replayed(objective, weights) if weights.is_cuda else objective, weights)
+    return scaled_conjugate_gradient(replayed(objective, weights), weights)
 
 
 def _adam(

@@ -1,12 +1,27 @@
 """A function's two calls as CUDA graphs, so that an iteration is a few launches and not a few hundred."""
 
+import warnings
+
 import torch
 from torch import Tensor
 
 from cxrprep.train.dssae.scg import Smooth
 
 
-class Replayed:
+def replayed(function: Smooth, weights: Tensor) -> Smooth:
+    """Return ``function`` as graphs on a GPU that can record them, and otherwise as it is."""
+    if not weights.is_cuda:
+        return function
+    try:
+        return _Graphs(function, weights)
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        warnings.warn(f"Training without CUDA graphs, which is slower ({error}).", stacklevel=2)
+        return function
+
+
+class _Graphs:
     """Stands in for ``function``, which must never wait for the device. Each result overwrites the last."""
 
     def __init__(self, function: Smooth, weights: Tensor) -> None:

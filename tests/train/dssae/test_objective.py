@@ -118,6 +118,17 @@ def test_padded_half_precision_is_right_to_its_rounding(kind):
         assert (rounded - exact).norm() < 3e-3 * exact.norm()
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_value_is_read_back_and_nothing_is_made_on_another_device(kind):
+    """CUDA graphs need both. Tensors on the meta device have no values, and do not mix with the CPU's."""
+    with torch.device("meta"):
+        network = make_network(kind, torch.float32)
+
+    results = measure(network, Arithmetic(half=True, chunk=20), *point_and_direction(network))
+
+    assert [result.device.type for result in results] == ["meta"] * 3
+
+
 def test_a_mini_batch_has_the_loss_of_its_own_rows():
     network, rows = make_network("softmax"), torch.tensor([4, 9, 20])
 
