@@ -39,7 +39,7 @@ def intervals(images: int, runs: int, films: int) -> Result:
         lambda: summarise(p), lambda: scikit_learn_resamples(p), repeats=3 if images < 5000 else 1
     )
     return Result(
-        work=f"All measures with {RESAMPLES:,} resamples: {images * runs:,} predictions of {images // films:,} patients",
+        work=f"Measures, {RESAMPLES:,} resamples: {images * runs:,} predictions of {images // films:,} patients",
         seconds=ours,
         baseline="scikit-learn, confusion matrix and AUC only",
         baseline_seconds=theirs * RESAMPLES / TIMED_RESAMPLES,

@@ -31,7 +31,7 @@ OVERALL = {
 """The measures of all classes together, with their titles."""
 
 
-def ratio(top: Values, bottom: Values, otherwise: float = np.nan) -> Values:
+def ratio(top: NDArray[Any], bottom: NDArray[Any], otherwise: float = np.nan) -> Values:
     """Divide, giving ``otherwise`` where ``bottom`` is 0."""
     return np.divide(top, bottom, out=np.full(np.broadcast(top, bottom).shape, otherwise), where=bottom != 0)
 
@@ -137,7 +137,7 @@ class Scorer:
         for name in ("precision", "sensitivity", "f1"):
             by_class[f"two_sided_{name}"] = (positive_side[name] + negative_side[name]) / 2
         pairs = np.stack([ranking.ordered_pairs(weights) for ranking in self._rankings], axis=-1)
-        by_class["auc"] = ratio(pairs, sizes * others)
+        by_class["auc"] = ratio(pairs, sizes * others).clip(max=1)  # Resamples are summed in float32.
 
         return {
             "top1_accuracy": ratio(tp.sum(axis=-1), total),
@@ -159,8 +159,9 @@ class Scorer:
 class _Ranking:
     """Counts the (positive, negative) pairs that one class's score puts in the right order, a tie as half.
 
-    Neighbours in score order that are all positive, or all negative, form one level: their order among
-    themselves changes no pair. A good model has few levels.
+    Positives with no negative between them in score order form one level, and a good model has few levels.
+    A running sum of steps then gives the negatives below each level: a negative steps it up at the next level,
+    or by half at a level that it ties with, and down again where its part ends.
     """
 
     def __init__(
@@ -169,24 +170,33 @@ class _Ranking:
         order = np.lexsort((scores, parts))
         scores, truth, parts, groups = scores[order], truth[order], parts[order], groups[order]
         new_part = np.r_[True, parts[1:] != parts[:-1]]
-        ties = np.flatnonzero(new_part | np.r_[True, scores[1:] != scores[:-1]])
-        kinds = np.bitwise_or.reduceat(np.where(truth, 1, 2), ties)  # 3 is a tie of both kinds.
-        starts = np.zeros(len(order), dtype=bool)
-        starts[ties] = np.r_[True, kinds[1:] != kinds[:-1]] | (kinds == 3)
-        levels = np.cumsum(starts | new_part) - 1
-        self._first_levels = levels[new_part]
-        shape = (levels[-1] + 1, groups.max() + 1)
-        self._positives, self._negatives = (
-            sparse.csr_array((np.ones(side.sum(), np.float32), (levels[side], groups[side])), shape=shape)
-            for side in (truth, ~truth)
+        new_tie = new_part | np.r_[True, scores[1:] != scores[:-1]]
+        ties, tie = np.flatnonzero(new_tie), np.cumsum(new_tie) - 1
+        has_positive, has_negative = (np.logical_or.reduceat(side, ties) for side in (truth, ~truth))
+        after_negative = np.r_[False, has_negative[:-1]]
+        level = np.cumsum(new_part[ties] | has_positive & (has_negative | after_negative))[tie] - 1
+        firsts = np.r_[level[new_part], level[-1] + 1]
+        shape = (level[-1] + 2, groups.max() + 1)
+
+        def matrix(values: Any, at: NDArray[np.int64], rows: NDArray[np.bool_]) -> sparse.csr_array:
+            values = np.broadcast_to(values, rows.shape)[rows]
+            return sparse.csr_array((values, (at[rows], groups[rows])), shape=shape, dtype=np.float32)
+
+        tied = has_positive[tie] & ~truth
+        self._steps = (
+            matrix(1 - tied / 2, level + 1, ~truth)
+            + matrix(0.5, level, tied)
+            - matrix(1, firsts[parts + 1], ~truth & (parts < parts[-1]))
+        )
+        self._positives = matrix(1, level, truth)
+        self._of_part = sparse.csr_array(
+            (np.ones(firsts[-1], np.float32), np.arange(firsts[-1]), firsts),
+            shape=(len(firsts) - 1, shape[0]),
         )
 
     def ordered_pairs(self, weights: Values) -> Values:
         """Return (parts, weightings)."""
-        positives, negatives = self._positives @ weights, self._negatives @ weights
-        below = np.cumsum(negatives, axis=0, dtype=np.float64)
-        in_earlier_parts = below[self._first_levels] - negatives[self._first_levels]
-        below -= negatives / 2
-        below *= positives
-        pairs = np.add.reduceat(below, self._first_levels)
-        return pairs - in_earlier_parts * np.add.reduceat(positives, self._first_levels)
+        below = self._steps @ weights
+        np.cumsum(below, axis=0, out=below)
+        below *= self._positives @ weights
+        return self._of_part @ below

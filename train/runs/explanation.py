@@ -120,7 +120,11 @@ def explain(
         plan.images["id"].isin([image for image in images if not Path(image).exists()])
     ).tolist()
     if not images:
-        rows = [row for kind in notable_images(read_predictions(models.run)[HELD_OUT], count) for row in kind]
+        rows = [
+            row
+            for kind in notable_images(read_predictions(models.run, models.fold)[HELD_OUT], count)
+            for row in kind
+        ]
     yield from explain_images(models, rows, cache, target)
     for each in extract(models.recipes, paths) if paths else ():
         name = f"{each.path}{'' if each.frame is None else f' frame {each.frame}'}"

@@ -68,6 +68,14 @@ class Run:
             write_text(path / CONFIG, config_text(plan.config))
         return cls(path, plan)
 
+    def withdraw_if_empty(self) -> None:
+        """Free the folder if nothing has been trained in it, so that a corrected command can have it."""
+        repeats = {self.folder(*model).parent for model in self.plan.models}
+        if not any(path.is_file() for repeat in repeats for path in repeat.rglob("*")):
+            (self.path / CONFIG).unlink(missing_ok=True)
+            for folder in (*repeats, (self.path / PLAN).parent):
+                shutil.rmtree(folder, ignore_errors=True)
+
     def folder(self, run: int, fold: int) -> Path:
         """Return the folder of one fold's checkpoints, weights and scores."""
         return self.path / f"run-{run}" / f"fold-{fold}"

@@ -39,7 +39,7 @@ class Models:
     """Every fold's model, or one fold's."""
 
     def __init__(self, run: Run, device: str = "auto", fold: int | None = None) -> None:
-        self.run, self.plan = run, run.plan
+        self.run, self.plan, self.fold = run, run.plan, fold
         self.members = run.models(fold)
         run.require_finished(fold)
         self._learner = make_learner(run.plan.config, choose_device(device))

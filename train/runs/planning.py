@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cxrprep.cache import Dataset, FeatureArray, Recipe, open_dataset
 from cxrprep.cache.copies import disagreeing, find_copies, has_sketches
-from cxrprep.cache.shortcuts import sources_of
+from cxrprep.cache.shortcuts import MAX_CLASSES, sources_of
 from cxrprep.manifests.columns import DATASET, FRAME, MEMBER
 from cxrprep.manifests.errors import InputError
 from cxrprep.manifests.labels import class_order
@@ -28,8 +28,7 @@ from cxrprep.train.runs.splitting import assign_roles, permuted, protocol_groups
 if TYPE_CHECKING:
     import torch
 
-MAX_CLASSES = 100
-"""More than this is nearly always a column of ids or measurements, taken for the labels."""
+MAX_SOURCES = 1000
 
 Mask = NDArray[np.bool_]
 
@@ -74,6 +73,10 @@ def prepare(config: Config, cache: Path, device: "torch.device") -> Prepared:
     copies = find_copies(whole)
     patients = patient_groups(whole.manifest, copies[["a", "b"]].to_numpy())[kept]
     images = _images(data, manifest, sources_of(data.manifest, config.source_column), patients, HELD_OUT)
+    if (count := images["source"].nunique()) > MAX_SOURCES:
+        raise InputError(
+            f"{config.source_column} has {count:,} values, and the limit for sources is {MAX_SOURCES:,}."
+        )
     if config.permute_labels:
         images["label"] = permuted(images["label"], patients, config.seed)
     split_groups = protocol_groups(config.protocol, manifest, patients)

@@ -13,7 +13,7 @@ from cxrprep.cache.copies import has_sketches
 from cxrprep.manifests.errors import InputError
 from cxrprep.train.learner import Examples, Fold, Step
 from cxrprep.train.networks import distributed
-from cxrprep.train.runs.folder import Run
+from cxrprep.train.runs.folder import METRICS, Run
 from cxrprep.train.runs.plan import TEST, TRAIN, VALIDATION, Plan
 from cxrprep.train.runs.planning import Prepared
 
@@ -61,6 +61,8 @@ def train_folds(
     watcher.say(f"Folder: {out}" + (f", where {done} of {len(models)} folds are finished" if done else ""))
     if not to_do:
         return run
+    if writes:
+        (out / METRICS).unlink(missing_ok=True)  # Left from before a fold was deleted to be trained again.
     for name, value in learner.describe().items():
         watcher.say(f"{name.capitalize()}: {value}")
 
@@ -85,7 +87,12 @@ def train_folds(
             folder=folder,
             remaining=len(to_do) - index,
         )
-        history = learner.fit(examples, job, watcher)
+        try:
+            history = learner.fit(examples, job, watcher)
+        except BaseException:
+            if writes and fold is None:  # A --fold job cannot know whether others are under way.
+                run.withdraw_if_empty()
+            raise
         if writes:
             scores = scoring(repeat, part, folder)
             seconds = time.monotonic() - start

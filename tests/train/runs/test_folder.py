@@ -1,12 +1,14 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from cxrprep.manifests.errors import InputError
 from cxrprep.train.runs.config import read_toml
 from cxrprep.train.runs.folder import Run
 from cxrprep.train.runs.results import evaluate
+from tests.caches import write_dataset
 from tests.train.runs.small import moments, planned, trained
 
 
@@ -82,6 +84,21 @@ def test_config_toml_repeats_the_run_after_the_cache_has_moved_on(tmp_path):
     moved = (tmp_path / "cache").rename(tmp_path / "moved")
 
     assert planned(moved, **read_toml(run.path / "config.toml")).plan.key == run.plan.key
+
+
+def test_a_run_that_fails_before_saving_anything_frees_its_folder(tmp_path):
+    cache, out = tmp_path / "cache", tmp_path / "run"
+    write_dataset(cache, "own", moments(cache).manifest, {"cxr": np.zeros((60, 32, 32), np.uint8)})
+    (tmp_path / "weights.pt").write_text("not weights")
+    with pytest.raises(InputError, match=r"weights\.pt"):
+        trained(
+            cache,
+            out,
+            model="res50-cxr",
+            settings={"backbone": "resnet18", "weights": str(tmp_path / "weights.pt")},
+        )
+
+    assert trained(cache, out).waiting() == []
 
 
 def test_a_folder_with_someone_elses_results_is_refused(tmp_path):
