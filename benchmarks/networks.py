@@ -2,7 +2,9 @@
 
 import tempfile
 import time
-from collections.abc import Iterator
+import timeit
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -101,6 +103,11 @@ def _fit(learner: NetworkLearner, examples: Examples, fold: Fold) -> tuple[float
     return training, len(later) * len(fold.train) / (ends[len(ends)] - ends[1]), ends[1] - start
 
 
+def _second_time(call: Callable[[], object]) -> float:
+    """Return the elapsed time of a call after a warm-up. Processor time would count both threads."""
+    return timeit.repeat(call, number=1, repeat=2)[1]
+
+
 def gpu_row(name: str, folder: Path, quick: bool) -> Result:
     """Time whole epochs of a fold of the paper's size, as the first of five folds of 35 epochs runs them."""
     device, (train, validation) = torch.device("cuda"), (640, 128) if quick else (4620, 1540)
@@ -131,29 +138,22 @@ def cpu_rows(folder: Path, quick: bool) -> Iterator[Result]:
     batch = [torch.randn(BATCH, 3, SIZE, SIZE), torch.randn(BATCH, 3, SIZE, SIZE), torch.zeros(BATCH, 3)]
     theirs = _plain_rate(name, device, iter([batch] * (steps + 1)), warm=1)
 
-    predictor, model = learner.load(folder), build_model(name).eval()
-    times = []
-    for _ in range(2):  # The first round warms up.
-        start = time.perf_counter()
-        predictor(examples.inputs, rows)
-        middle = time.perf_counter()
-        with torch.no_grad():
-            for _ in range(steps):
-                model(*batch[:2])
-        times = [middle - start, time.perf_counter() - middle]
+    times = {"training": (len(rows) / rate, len(rows) / theirs)}
 
-    dtype = str(working_dtype("auto", device)).removeprefix("torch.")
-    for work, (ours, plain) in {
-        "training": (len(rows) / rate, len(rows) / theirs),
-        "prediction": times,
-    }.items():
+    model, dtype = build_model(name).eval(), str(working_dtype("auto", device)).removeprefix("torch.")
+    with torch.no_grad():
+        plain = _second_time(lambda: [model(*batch[:2]) for _ in range(steps)])
+    for precision in dict.fromkeys(["float32", dtype]):
+        predictor = NetworkLearner(name, Settings(precision=precision), device).load(folder)
+        times[f"prediction in {precision}"] = _second_time(partial(predictor, examples.inputs, rows)), plain
+    for work, (ours, plain) in times.items():
         yield Result(
             work=f"{name}, {work}, {len(rows)} images, two CPU threads",
             seconds=ours,
             baseline="float32, eager",
             baseline_seconds=plain,
             target="2x where the processor has bfloat16",
-            note=f"{len(rows) / ours:.1f} images/s; this processor computes in {dtype}",
+            note=f"{len(rows) / ours:.1f} images/s; this processor trains in {dtype}",
         )
 
 

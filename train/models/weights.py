@@ -4,6 +4,7 @@ import pickle
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -21,6 +22,7 @@ _DENSE_STEM = "features.conv0.weight"
 
 def read_weights(path: Path) -> dict[str, Tensor]:
     """Return the tensors of a safetensors or PyTorch file, without the prefixes that wrappers add."""
+    state: Any
     try:
         if path.suffix.lower() == ".safetensors":
             state = load_file(path)

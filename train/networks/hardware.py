@@ -27,7 +27,7 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
 
 def inference_batch(size: int, device: torch.device) -> int:
     """Return how many images to predict at once: enough to fill a GPU, or few enough for a CPU's caches."""
-    at_224 = 128 if device.type == "cuda" else 8
+    at_224 = 128 if device.type == "cuda" else max(4, torch.get_num_threads())
     return max(1, min(256, at_224 * 224**2 // size**2))
 
 

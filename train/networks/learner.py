@@ -90,7 +90,10 @@ class NetworkLearner:
         network.to_empty(device=self.device)
         copy_weights(network.state_dict(), tensors, f"{folder / WEIGHTS} does not fit this {self.model}")
         kind = ExplainingPredictor if isinstance(network.model, Classifier) else NetworkPredictor
-        return kind(Probabilities(network, self.settings.loss), self.features, facts["classes"], self.device)
+        # 16 bits move a probability by about 0.01, so that the exported model would no longer give the same.
+        precision = "float32" if self.settings.precision == "auto" else self.settings.precision
+        module, dtype = Probabilities(network, self.settings.loss), working_dtype(precision, self.device)
+        return kind(module, self.features, facts["classes"], self.device, dtype)
 
     def _starts(self) -> list[str]:
         return branch_weights(DESIGNS[self.model], self.settings.weights, self.settings.mf_weights)

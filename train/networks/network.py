@@ -23,10 +23,18 @@ class Network(nn.Module):
         self.model = model
         self.size = size
         self.augmentation = augmentation
+        self.layout = torch.contiguous_format
         self.tone: nn.Module = nn.Identity()
         """Applied to images in [0, 1] just before they are normalised."""
         self.register_buffer("mean", torch.zeros(features, 3))
         self.register_buffer("deviation", torch.ones(features, 3))
+
+    def place(self, device: torch.device, dtype: torch.dtype) -> None:
+        """Move to ``device``, in the memory layout in which it is fastest at ``dtype``."""
+        # On the tiny last maps of a small input, a CPU's channels-last convolution mostly reorders weights.
+        small = device.type == "cpu" and dtype == torch.float32 and self.size <= 64
+        self.layout = torch.contiguous_format if small else torch.channels_last
+        self.to(device, memory_format=self.layout)  # type: ignore[call-overload]
 
     def prepare(self, cached: Sequence[Tensor], draws: Tensor | None = None) -> list[Tensor]:
         """Return the model's (B, 3, size, size) inputs, augmented if there are ``draws``."""
@@ -37,7 +45,7 @@ class Network(nn.Module):
                 planes = list(together.split([x.shape[1] for x in planes], dim=1))
             return [
                 ((self.tone(x) - mean[:, None, None]) / deviation[:, None, None]).contiguous(
-                    memory_format=torch.channels_last
+                    memory_format=self.layout
                 )
                 for x, mean, deviation in zip(planes, self.mean, self.deviation, strict=True)
             ]

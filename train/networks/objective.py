@@ -1,10 +1,15 @@
 """Losses, learning-rate schedules and the validation score."""
 
+from collections.abc import Callable, Mapping
+
 import numpy as np
 import torch.nn.functional as F
 from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+"""From logits and 0/1 targets, both (B, classes), to one number."""
 
 
 def sigmoid_loss(logits: Tensor, targets: Tensor) -> Tensor:
@@ -23,7 +28,7 @@ def balanced_loss(logits: Tensor, targets: Tensor) -> Tensor:
     return (losses.mean(dim=0) * (positives > 0)).sum()
 
 
-LOSSES = {"sigmoid": sigmoid_loss, "softmax": F.cross_entropy}
+LOSSES: Mapping[str, Loss] = {"sigmoid": sigmoid_loss, "softmax": F.cross_entropy}
 
 
 def warmup_cosine(done: NDArray[np.float64], warmup: float) -> NDArray[np.float64]:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from cxrprep.train.learner import Indices, Rows
 from cxrprep.train.models.classifier import Classifier
 from cxrprep.train.networks.gradcam import grad_cam
-from cxrprep.train.networks.hardware import explaining_memory, inference_batch
+from cxrprep.train.networks.hardware import autocast, explaining_memory, inference_batch
 from cxrprep.train.networks.images import in_batches, stream
 from cxrprep.train.networks.network import Network, probabilities
 
@@ -28,17 +28,24 @@ class Probabilities(nn.Module):
 
 
 class NetworkPredictor:
-    """Predicts in float32, a batch at a time."""
+    """Predicts a batch at a time. ``module`` and Grad-CAM always compute in float32."""
 
     def __init__(
-        self, module: Probabilities, features: tuple[str, ...], classes: int, device: torch.device
+        self,
+        module: Probabilities,
+        features: tuple[str, ...],
+        classes: int,
+        device: torch.device,
+        dtype: torch.dtype,
     ) -> None:
-        self.module = module.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
-        self.features, self.classes, self.device = features, classes, device
+        module.network.place(device, dtype)
+        self.module = module.eval()
+        self.features, self.classes, self.device, self.dtype = features, classes, device, dtype
 
     @torch.no_grad()
     def __call__(self, inputs: Mapping[str, Rows], rows: Indices) -> NDArray[np.float32]:
-        answers = self._each_batch(inputs, rows, lambda cached, _: self.module(*cached))
+        with autocast(self.device, self.dtype):
+            answers = self._each_batch(inputs, rows, lambda cached, _: self.module(*cached))
         return torch.cat(answers).cpu().numpy() if answers else np.empty((0, self.classes), np.float32)
 
     def _each_batch(

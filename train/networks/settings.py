@@ -23,7 +23,8 @@ class Training:
     """Images in a step, over all processes."""
     learning_rate: float = 1e-3
     precision: str = "auto"
-    """``auto`` computes in 16 bits where the hardware is fast at it; or ``float32``, ``bfloat16``, ``float16``."""
+    """``float32``, ``bfloat16`` or ``float16``. ``auto`` trains in 16 bits where the hardware is fast at it,
+    and predicts in float32."""
     compile: str = "auto"
     """On a GPU, ``graph`` replays a CUDA graph, ``always`` adds torch.compile, ``auto`` adds it when the run
     is long enough to gain, and ``never`` is plain PyTorch."""

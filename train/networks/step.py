@@ -1,6 +1,6 @@
 """One optimiser step. On a GPU, augmentation, both passes and the update are replayed as one CUDA graph."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -10,9 +10,8 @@ from cxrprep.train.models.classifier import Classifier
 from cxrprep.train.networks import distributed
 from cxrprep.train.networks.hardware import autocast
 from cxrprep.train.networks.network import Network
+from cxrprep.train.networks.objective import Loss
 
-Loss = Callable[[Tensor, Tensor], Tensor]
-"""From logits and 0/1 targets, both (B, classes), to one number."""
 COMPILE_PIXELS = 300_000 * 2 * 224**2
 """Training on this many pixels, over all branches, wins back the time that compiling takes."""
 
@@ -29,7 +28,8 @@ class Stepper:
     def __init__(
         self, network: Network, loss: Loss, optimizer: str, device: torch.device, dtype: torch.dtype
     ) -> None:
-        self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.place(device, dtype)
+        self.network = network
         self.device, self.dtype = device, dtype
         self._loss = loss
         self._rate = torch.zeros((), device=device)

@@ -1,8 +1,10 @@
+import copy
 import os
 import socket
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +16,12 @@ from sklearn.metrics import roc_auc_score
 
 from cxrprep.manifests.errors import CxrError, InputError
 from cxrprep.train.networks import images
+from cxrprep.train.networks.augment import Augmentation
 from cxrprep.train.networks.learner import NetworkLearner
+from cxrprep.train.networks.network import Network
+from cxrprep.train.networks.objective import sigmoid_loss
 from cxrprep.train.networks.settings import Settings
+from cxrprep.train.networks.step import Stepper
 from tests.caches import write_dataset
 from tests.train.networks.tiny import TinyLearner, examples, fold, quiet, stop_after
 
@@ -45,6 +51,26 @@ def test_a_fold_learns_and_predicts_held_out_images(tmp_path, changes):
     assert [(step.done, step.total) for step in steps] == [(done, 24) for done in range(1, 25)]
     assert os.listdir(tmp_path) == ["model.safetensors"]
     assert learner.load(tmp_path)(DATA.inputs, TEST[:0]).shape == (0, 3)
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+def test_fused_channels_last_steps_are_those_of_a_plain_optimiser(optimizer):
+    ours = Network(TinyLearner().build(3, 80).eval(), 2, 80, Augmentation())
+    plain, cached = copy.deepcopy(ours), [torch.from_numpy(rows[:6]) for rows in DATA.inputs.values()]
+    targets = torch.eye(3).repeat(2, 1)
+    draws = torch.from_numpy(Augmentation().draw(np.random.default_rng(0), 6))
+    stepper = Stepper(ours, sigmoid_loss, optimizer, torch.device("cpu"), torch.float32)
+    rule = {"sgd": partial(torch.optim.SGD, momentum=0.9), "adam": torch.optim.Adam}[optimizer]
+    reference = rule(plain.parameters(), lr=0.01)
+
+    for _ in range(3):
+        stepper(cached, targets, draws, torch.tensor(0.01))
+        reference.zero_grad()
+        sigmoid_loss(plain(cached, draws), targets).backward()
+        reference.step()
+
+    assert ours.layout == torch.channels_last
+    torch.testing.assert_close(*(n.model.backbones.state_dict() for n in (ours, plain)), atol=1e-3, rtol=0)
 
 
 def test_the_epoch_with_the_best_validation_auc_is_kept(tmp_path):

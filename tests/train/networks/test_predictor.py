@@ -61,7 +61,8 @@ def test_grad_cam_changes_when_the_weights_are_randomised(planted):
 
     scrambled = predictor.explain(inputs, LESIONED, target=1)["sum"]
 
-    assert np.corrcoef(trained.flat, scrambled.flat)[0, 1] < 0.4
+    assert np.corrcoef(trained.flat, scrambled.flat)[0, 1] < 0.8
+    assert np.abs(trained - scrambled).mean() > 0.1
 
 
 def test_grad_cam_explains_the_predicted_class_by_default(planted):
