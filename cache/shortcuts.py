@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 Folds = Sequence[tuple[NDArray[np.int64], NDArray[np.int64]]]
 """Each fold's training positions and test positions."""
 
+MAX_CLASSES = 100
+"""More than this is nearly always a column of ids or measurements, taken for the labels."""
 GRID = 8
 BINS = 32
 

@@ -55,7 +55,7 @@ def sketch(plane: NDArray[np.float32]) -> NDArray[np.void]:
     if thumbnail.std() * 255 < FLAT:
         return record
     # No level is under half of its source, so bilinear sampling will do, at a tenth of the cost of averaging.
-    levels = (np.asarray(cv2.resize(plane if side > SIDE else thumbnail, (side, side))) for side in LEVELS)
+    levels = (_reduce(plane if side > SIDE else thumbnail, side, cv2.INTER_LINEAR) for side in LEVELS)
     found = map(_keypoints, levels, LEVELS.values())
     points, patches = map(np.vstack, zip(*found, strict=True))
     coefficients = patches @ _COSINES
@@ -68,8 +68,8 @@ def sketch(plane: NDArray[np.float32]) -> NDArray[np.void]:
     return record
 
 
-def _reduce(image: NDArray[np.float32], side: int) -> NDArray[np.float32]:
-    return np.asarray(cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA))
+def _reduce(image: NDArray[np.float32], side: int, how: int = cv2.INTER_AREA) -> NDArray[np.float32]:
+    return np.asarray(cv2.resize(image, (side, side), interpolation=how))
 
 
 def _keypoints(image: NDArray[np.float32], count: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

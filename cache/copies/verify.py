@@ -47,10 +47,9 @@ def align(codes: NDArray[np.uint64], points: NDArray[np.uint8]) -> Affine | None
     apart = np.bitwise_count(first[:, :1] ^ second[:, 0]) + np.bitwise_count(first[:, 1:] ^ second[:, 1])
     own = np.flatnonzero((apart[1:].min(1) < NEAR + 4) & first[1:].any(1)) + 1
     if len(own) >= INLIERS:
-        places = (np.stack([points[0, own], points[1, apart[own].argmin(1)]]) + np.float32(0.5)) * (
-            SIDE / 256
-        ) - 0.5
-        affine, inliers = cv2.estimateAffine2D(*places, ransacReprojThreshold=1.5, maxIters=100)
+        places = np.stack([points[0, own], points[1, apart[own].argmin(1)]]).astype(np.float32)
+        here, there = (places + 0.5) * (SIDE / 256) - 0.5
+        affine, inliers = cv2.estimateAffine2D(here, there, ransacReprojThreshold=1.5, maxIters=100)
         if affine is not None and inliers.sum() >= INLIERS:
             longer, shorter = np.linalg.svd(affine[:, :2], compute_uv=False)
             if 1 / 3 < shorter <= longer < 3:
@@ -64,14 +63,13 @@ def compare(first: NDArray[np.uint8], second: NDArray[np.uint8], affine: Affine)
     error = np.sqrt(_by_block((one - two) ** 2, 8).max())
     # This needs no detail. The median removes lettering, which would pass for contrast.
     if error < ROUNDING and error < 0.05 * np.std(cv2.medianBlur(first, 7)):
-        return Match("re-encoded", float(np.corrcoef(one.ravel(), two.ravel())[0, 1]))
-    if (
-        abs(np.linalg.det(affine[:, :2])) < 1
-    ):  # Compare at the coarser scale, where both hold the same detail.
+        return Match("re-encoded", _pearson(one, two))
+    # Compare at the coarser scale, where both hold the same detail.
+    if abs(np.linalg.det(affine[:, :2])) < 1:
         one, two, affine = two, one, np.asarray(cv2.invertAffineTransform(affine))
     two = _warp(two, affine, cv2.INTER_CUBIC, cv2.BORDER_REFLECT)
     covered = _warp(np.ones_like(one), affine, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
-    inside = np.asarray(cv2.erode(covered, np.ones((7, 7), np.uint8), borderValue=(0,)))
+    inside = np.asarray(cv2.erode(covered, np.ones((7, 7), np.uint8), borderValue=(0,)), np.float32)
     correlation, detailed, _ = _correlate(one, two, inside, band=(0.7, 1.1), least=0.35)
     correlation = correlation[detailed]
     if len(correlation) < BLOCKS:
@@ -102,7 +100,7 @@ def _only_overlay_agrees(one: Plane, two: Plane, inside: Plane, detailed: Blocks
     # So it is over a blurred one. A copy's smooth parts are shaded alike.
     shades = np.stack([_by_block(one), _by_block(two)])
     smooth = shades[:, whole & ~detailed]
-    if smooth.shape[1] > 0.4 * GRID**2 and smooth.std(1).min() > 2 and np.corrcoef(smooth)[0, 1] < 0.95:
+    if smooth.shape[1] > 0.4 * GRID**2 and smooth.std(1).min() > 2 and _pearson(*smooth) < 0.95:
         return True
     # A screen is the same in both, around a part that is not. A copy is changed everywhere or nowhere.
     error, spread = _by_block((one - two) ** 2)[whole], (_by_block(one * one) - shades[0] ** 2)[whole]
@@ -118,19 +116,19 @@ def _correlate(
     one, two = ((blur(image, band[0]) - blur(image, band[1])) * inside for image in (one, two))
     area, power_one, power_two, shared = map(_by_block, (inside, one * one, two * two, one * two))
     textured = (area > 0.4) & (np.stack([power_one, power_two]) > area * least**2)
-    both = textured.all(0)
-    if both.sum() < 0.5 * textured.any(0).sum():  # One is blank where the other has most of its picture.
-        both[:] = False
+    both = textured[0] & textured[1]
+    both &= both.sum() >= 0.5 * textured.any(0).sum()  # None count if one is blank under most of the other.
     power = np.sqrt(power_one * power_two)
     return shared / (power + np.float32(1e-12)), both, power
 
 
+def _pearson(one: Plane, two: Plane) -> float:
+    return float(np.asarray(np.corrcoef(one.ravel(), two.ravel()))[0, 1])
+
+
 def _warp(image: Plane, affine: Affine, interpolation: int, border: int) -> Plane:
-    return np.asarray(
-        cv2.warpAffine(
-            image, affine, (SIDE, SIDE), flags=interpolation | cv2.WARP_INVERSE_MAP, borderMode=border
-        )
-    )
+    flags = interpolation | cv2.WARP_INVERSE_MAP
+    return np.asarray(cv2.warpAffine(image, affine, (SIDE, SIDE), flags=flags, borderMode=border))
 
 
 def _by_block(image: Plane, grid: int = GRID) -> Plane:

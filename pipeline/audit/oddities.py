@@ -69,9 +69,10 @@ def _describe(thumbnails: NDArray[np.uint8]) -> tuple[Floats, Floats]:
     shades = block_means(thumbnails, GRID).reshape(count, -1)
     half = block_means(thumbnails, thumbnails.shape[1] // 2)
     down, across = (
-        block_means(abs(slope), COARSE).reshape(count, -1) for slope in np.gradient(half, axis=(1, 2))
+        block_means(np.asarray(np.abs(slope)), COARSE).reshape(count, -1)
+        for slope in np.gradient(half, axis=(1, 2))
     )
-    parts = [
+    parts: list[NDArray[np.floating]] = [
         _standardised(rankdata(shades, axis=1)),
         6 * (across - down) / (across + down + 0.2),
         2 * _standardised(np.sqrt(across + down)),
@@ -165,9 +166,8 @@ def _mediastinum(descriptions: Floats) -> Floats:
 
 def _remoteness(descriptions: Floats, known: Floats) -> Floats:
     """Return how much further than usual each image is from its ``known`` neighbours, in interquartile ranges."""
-    rank = max(
-        3, len(known) // 30
-    )  # Past the image itself, and past a few others that are odd in the same way.
+    # The neighbour that counts lies past the image itself, and past a few that are odd in the same way.
+    rank = max(3, len(known) // 30)
     nearest = [
         np.partition((known**2).sum(1) - 2 * batch @ known.T, rank, axis=1)[:, rank] + (batch**2).sum(1)
         for batch in np.split(descriptions, range(2048, len(descriptions), 2048))

@@ -14,10 +14,10 @@ from cxrprep.cache.copies import disagreeing, find_copies
 from cxrprep.cache.copies.layout import Sketches
 from cxrprep.cache.opening import open_each
 from cxrprep.cache.shelves import open_shelf
-from cxrprep.cache.shortcuts import pixel_summaries, sources_of
+from cxrprep.cache.shortcuts import MAX_CLASSES, pixel_summaries, sources_of
 from cxrprep.manifests.checks import text_column
 from cxrprep.manifests.columns import DATASET, INVERT, ROTATE
-from cxrprep.manifests.errors import CacheError
+from cxrprep.manifests.errors import CacheError, InputError
 from cxrprep.manifests.splits import patient_groups
 from cxrprep.pipeline.audit.findings import findings
 from cxrprep.pipeline.audit.leaks import describe_sources, file_metadata, measure_shortcuts
@@ -40,6 +40,11 @@ def audit(cache: Path, names: Sequence[str] = (), *, source_column: str = "sourc
     sketches = Sketches(datasets)
     manifest = pd.concat([data.manifest for data in datasets], ignore_index=True).fillna("")
     manifest[DATASET] = [data.records[0].name for data in datasets for _ in range(len(data))]
+    if (classes := len(set(manifest["label"]) - {""})) > MAX_CLASSES:
+        raise InputError(
+            f"the data has {classes:,} classes, and the limit is {MAX_CLASSES}. "
+            "Build it with the right --label-column, or merge classes with --label-map."
+        )
     origins = sources_of(manifest, source_column)
     images = (
         manifest[[DATASET, "id", "patient_id", "label"]].assign(position=manifest.index).to_dict("records")

@@ -130,4 +130,6 @@ def test_errors_say_what_to_do(images):
 
     assert "--features sketch" in cxrprep("audit", "bare", status=1)
     assert "--keep-column origin" in cxrprep("audit", "good", "--source-column", "origin", status=1)
+    sketched("cxr-cache", "many", [images[0] * 0] * 101, label=range(101))
+    assert "101 classes" in cxrprep("audit", "many", status=1)
     assert not Path("audit").exists()
