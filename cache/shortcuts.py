@@ -29,6 +29,8 @@ Folds = Sequence[tuple[NDArray[np.int64], NDArray[np.int64]]]
 
 MAX_CLASSES = 100
 """More than this is nearly always a column of ids or measurements, taken for the labels."""
+GIVEN_AWAY = 0.9
+"""The mean of sensitivity and specificity from which the source is said to give a class away."""
 GRID = 8
 BINS = 32
 
@@ -131,6 +133,17 @@ def score(truth: ArrayLike, guesses: ArrayLike) -> Score:
     return Score(
         accuracy=float(right.mean()), balanced_accuracy=float(recall.mean()), recall=recall.to_dict()
     )
+
+
+def given_away_by_source(sources: ArrayLike, labels: ArrayLike, folds: Folds) -> dict[Any, float]:
+    """Return the classes that the source alone tells from all the others, with its balanced accuracy."""
+    labels = np.asarray(labels)
+    truth, found = labels[held_out(folds)], {}
+    for label in np.unique(truth).tolist():
+        apart = score(truth == label, guess_from_source(sources, labels == label, folds, balanced=True))
+        if len(apart.recall) == 2 and apart.balanced_accuracy >= GIVEN_AWAY:
+            found[label] = apart.balanced_accuracy
+    return found
 
 
 def block_means(images: NDArray[Any], grid: int) -> NDArray[np.float32]:

@@ -11,8 +11,6 @@ from cxrprep.cache import shortcuts
 from cxrprep.manifests.splits import grouped_folds
 
 FOLDS = 5
-GIVEN_AWAY = 0.9
-"""The mean of sensitivity and specificity from which the source is said to give a class away."""
 NOTABLE = 0.1
 """How far above chance a balanced accuracy is worth a warning, if no fold falls to chance."""
 NAMES = {
@@ -77,9 +75,5 @@ def measure_shortcuts(
             "above_chance": whole.balanced_accuracy > 1 / len(classes) + NOTABLE
             and all(part.balanced_accuracy > 1 / len(part.recall) or part.accuracy == 1 for part in parts),
         }
-    apart = {}
-    for label in classes:
-        guessed = shortcuts.guess_from_source(sources, labels == label, folds, balanced=True)
-        apart[label] = shortcuts.score(truth == label, guessed).balanced_accuracy
-    given_away = {label: value for label, value in apart.items() if value >= GIVEN_AWAY}
+    given_away = shortcuts.given_away_by_source(sources, labels, folds)
     return {"folds": count, "scores": scores, "given_away_by_source": given_away}

@@ -35,6 +35,14 @@ def test_a_rare_class_wins_its_source_when_classes_are_balanced():
     assert shortcuts.guess_from_source(sources, labels, folds, balanced=True).tolist() == ["y"]
 
 
+def test_a_source_gives_away_only_the_class_that_it_alone_holds():
+    sources, labels = list("aab") * 4, list("xyz") * 4
+    folds = [(np.arange(6), np.arange(6, 12))]
+
+    assert shortcuts.given_away_by_source(sources, labels, folds) == {"z": 1.0}
+    assert shortcuts.given_away_by_source(["a"] * 12, labels, folds) == {}
+
+
 def test_numbers_predict_a_signal_but_not_noise():
     rng = np.random.default_rng(0)
     labels, noise = rng.integers(0, 2, 400), rng.normal(size=(400, 30))
