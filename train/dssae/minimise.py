@@ -51,6 +51,9 @@ def _adam(
 ) -> Iterator[float]:
     """An epoch shows one random variant of each image. Mean activations are those of the mini-batch."""
     objective = Objective(network, Arithmetic())
+    if network.sparsity:  # Start at the target activation, which steps of Adam's size take long to reach.
+        matrix, bias = objective.layers_of(weights)[0]
+        bias.fill_(network.activation).logit_().addmv_(matrix, network.inputs.mean(dim=0), alpha=-1)
     optimiser = torch.optim.Adam([weights], lr=settings.learning_rate, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.epochs)
     variants = len(network.inputs) // images
@@ -60,7 +63,23 @@ def _adam(
         losses = []
         for batch in rows.to(weights.device).tensor_split(max(1, round(images / settings.batch_size))):
             loss, weights.grad = objective.evaluate(weights, batch)
-            optimiser.step()
+            _centred_step(optimiser, objective, weights)
             losses.append(loss)
         schedule.step()
         yield float(torch.stack(losses).mean())
+
+
+def _centred_step(optimiser: torch.optim.Optimizer, objective: Objective, weights: Tensor) -> None:
+    """Step as if each layer were ``W (x - mean) + c``, which is the same function of other parameters.
+
+    Inputs in [0, 1] all have one sign, so a plain Adam step moves every weight of a unit the same way. That
+    swamps the differences between images, and the stack learns nothing.
+    """
+    assert weights.grad is not None
+    means, layers = objective.input_means(), objective.layers_of(weights)
+    for mean, (matrix, bias), slopes in zip(means, layers, objective.layers_of(weights.grad), strict=True):
+        slopes[0].addr_(slopes[1], mean, alpha=-1)
+        bias.addmv_(matrix, mean)
+    optimiser.step()
+    for mean, (matrix, bias) in zip(means, layers, strict=True):
+        bias.addmv_(matrix, mean, alpha=-1)

@@ -85,7 +85,7 @@ class Objective:
         self.count = count
         self.chunks = list(zip(inputs.split(chunk), targets.split(chunk), strict=True))
         self.layers = self._operands(weights, OFF)
-        self.products = [self.arithmetic.layer(matrix) for matrix, _ in self._split(weights)]
+        self.products = [self.arithmetic.layer(matrix) for matrix, _ in self.layers_of(weights)]
         self.kept = {}
         penalty = self._sparsity() if self.network.sparsity else 0.0
 
@@ -95,7 +95,7 @@ class Objective:
             state = self._encode(index)
             loss += self._errors(state, index).sum(dtype=torch.float64)
             for (matrix, bias), errors, codes in zip(
-                self._split(gradient), state.errors, state.codes, strict=True
+                self.layers_of(gradient), state.errors, state.codes, strict=True
             ):
                 matrix += self.arithmetic.outer(errors, codes)[: len(bias), : matrix.shape[1]]
                 bias += errors.sum(dim=0, dtype=bias.dtype)[: len(bias)]
@@ -136,7 +136,12 @@ class Objective:
             total += self.stiffness @ (first_changes / self.count).square()
         return total
 
-    def _split(self, flat: Tensor) -> list[Layer]:
+    def input_means(self) -> list[Tensor]:
+        """Return the mean input of each layer over the first chunk evaluated last."""
+        return [codes.mean(dim=0) for codes in self._encode(0).codes]
+
+    def layers_of(self, flat: Tensor) -> list[Layer]:
+        """Return views of each layer's matrix and bias."""
         parts = flat.split([shape.numel() for shape in self.shapes])
         views = [part.view(shape) for part, shape in zip(parts, self.shapes, strict=True)]
         return list(zip(views[: len(views) // 2], views[len(views) // 2 :], strict=True))
@@ -144,7 +149,7 @@ class Objective:
     def _operands(self, flat: Tensor, padding: float) -> list[Layer]:
         return [
             (self.arithmetic.matrix(matrix), self.arithmetic.vector(bias, padding))
-            for matrix, bias in self._split(flat)
+            for matrix, bias in self.layers_of(flat)
         ]
 
     def _encode(self, index: int) -> _Pass:

@@ -39,7 +39,7 @@ class DssaeSettings:
     epochs: int = 400
     """The most for each stage: iterations of ``scg``, or passes of ``adam`` over the images."""
     batch_size: int = 64
-    learning_rate: float = 0.001
+    learning_rate: float = 0.003
     """This and the batch size are Adam's."""
     precision: str = "auto"
     """``auto`` multiplies in 16 bits for large folds on a GPU; or ``float32``."""

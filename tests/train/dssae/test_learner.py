@@ -56,7 +56,7 @@ def test_the_default_stack_has_the_papers_number_of_parameters():
         (5, {}),
         (3, {"pretraining": False}),
         (3, {"gain": 2.0, "equalise": 1.0, "order": 2}),
-        (3, {"optimiser": "adam", "learning_rate": 0.05, "batch_size": 30}),
+        (3, {"optimiser": "adam", "batch_size": 10, "sparsity": 1.1}),
     ],
 )
 def test_it_tells_held_out_images_apart(classes, settings, tmp_path):
