@@ -60,6 +60,7 @@ def _example(recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
 
 
 def _trace(module: nn.Module, example: tuple[Tensor, ...]) -> onnx.ModelProto:
+    """Return a module's graph, whose inputs are the features and then the weights."""
     shapes, batch = torch.export.ShapesCollection(), torch.export.Dim("batch")
     for tensor in example:
         shapes[tensor] = {0: batch}
@@ -67,7 +68,6 @@ def _trace(module: nn.Module, example: tuple[Tensor, ...]) -> onnx.ModelProto:
     with warnings.catch_warnings(
         action="ignore"
     ):  # The exporter's own deprecations, which a user cannot mend.
-        # Unoptimised, each weight stays whole under its own name. Runtimes fold them when they load the graph.
         program = torch.onnx.export(
             module,
             example,
@@ -75,7 +75,14 @@ def _trace(module: nn.Module, example: tuple[Tensor, ...]) -> onnx.ModelProto:
             optimize=False,
             verbose=False,
         )
-    assert program is not None
+        assert program is not None
+        graph = program.model.graph
+        for name in [name for name in module.state_dict() if name in graph.initializers]:
+            # As inputs, the weights stay whole and keep their names while the rest is optimised.
+            weight = graph.initializers.pop(name)
+            weight.const_value = None
+            graph.inputs.append(weight)
+        program.optimize()
     trace = program.model_proto
     for node in trace.graph.node:
         del node.metadata_props[:]  # Stack traces, with this machine's paths.
@@ -94,7 +101,7 @@ def _differ_in_weights_only(traced: nn.Module, module: nn.Module, example: tuple
 
 def _with_weights(graph: onnx.GraphProto, weights: dict[str, Tensor]) -> onnx.GraphProto:
     graph = copy.deepcopy(graph)
-    for tensor in graph.initializer:
-        if tensor.name in weights:
-            tensor.CopyFrom(numpy_helper.from_array(weights[tensor.name].numpy(), tensor.name))
+    for given in [given for given in graph.input if given.name in weights]:
+        graph.initializer.append(numpy_helper.from_array(weights[given.name].numpy(), given.name))
+        graph.input.remove(given)
     return graph

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cxrprep.cache.shortcuts import given_away_by_source
 from cxrprep.manifests.columns import DATASET, MEMBER
 from cxrprep.manifests.errors import InputError
 from cxrprep.manifests.lists import given_folds
@@ -69,6 +70,15 @@ def assign_roles(
             role[split.validation] = VALIDATION if validation else TRAIN
     if unused := (roles == UNUSED).all(axis=(0, 1)).sum():
         notes.append(f"{unused:,} images are in none of the given splits, and are left out.")
+    folds = [
+        (np.flatnonzero(np.isin(role, (TRAIN, VALIDATION))), np.flatnonzero(role == TEST))
+        for role in roles[0]
+    ]
+    notes += [
+        f"The source gives away {label}: {config.source_column} alone tells it from the other classes with "
+        f"{value:.1%} balanced accuracy, so no score on it shows that the model sees disease."
+        for label, value in given_away_by_source(sources, labels, folds).items()
+    ]
     return roles, notes + _untrained_classes(config, roles, labels)
 
 

@@ -7,7 +7,7 @@ from cxrprep.train.runs.choice import choose_dataset
 from cxrprep.train.runs.plan import TEST, TRAIN, VALIDATION, Plan
 from tests.caches import write_dataset
 from tests.sketches import chests, jpeg, sketch_rows
-from tests.train.runs.small import moments, planned
+from tests.train.runs.small import CLASSES, moments, planned
 
 NETWORK = {"model": "res50-cxr", "settings": {"weights": "none"}}
 
@@ -170,6 +170,18 @@ def test_given_splits_are_followed_and_a_leaking_one_is_refused(tmp_path):
     pd.DataFrame({"file": paths[:54], "fold0": np.roll(parts, 1)}).to_csv(lists, index=False)
     with pytest.raises(InputError, match="leaks"):
         planned(tmp_path / "cache", splits=str(lists))
+
+
+def test_on_the_authors_folds_a_run_says_that_the_source_gives_covid_away(shared, tmp_path):
+    lists = shared / "data/authors/evaluation_folds.csv"
+    table = pd.read_csv(lists)
+    manifest = {"path": table["file"], "source": table["source"], "label": np.array(CLASSES)[table["label"]]}
+    write_dataset(tmp_path, "authors", manifest, {"pzm": np.zeros((len(table), 4), np.float32)})
+
+    plan = planned(tmp_path, splits=str(lists)).plan
+
+    assert ((plan.roles[0] == TEST) == (table.filter(like="fold") == "test").T).all(axis=None)
+    assert sum("The source gives away covid19" in note for note in plan.notes) == 1
 
 
 def test_each_source_is_left_out_in_turn(tmp_path):

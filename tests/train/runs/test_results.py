@@ -43,8 +43,10 @@ def test_pooling_one_class_datasets_shows_that_the_source_gives_the_class_away(t
     moments(tmp_path / "cache", "a", 9, classes=("normal",))
     moments(tmp_path / "cache", "b", 9, classes=("covid19",))
 
-    found = evaluate(trained(tmp_path / "cache", tmp_path / "run", datasets=["a", "b"]))["held_out"]
+    run = trained(tmp_path / "cache", tmp_path / "run", datasets=["a", "b"])
 
+    found = evaluate(run)["held_out"]
+    assert "The source gives away covid19" in " ".join(run.plan.notes)
     assert found["baselines"]["source"]["value"] == 1
     assert "the source alone" in found["verdict"]
     assert set(pd.read_csv(tmp_path / "run/predictions.csv")["dataset"]) == {"a", "b"}
