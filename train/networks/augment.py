@@ -37,6 +37,8 @@ class Augmentation:
             brightness, contrast = draws[:, 6:, None, None, None].unbind(dim=1)
             images = (images * brightness).clamp(max=1)
             images = images.mean(dim=(2, 3), keepdim=True).lerp(images, contrast).clamp(0, 1)
+        if not (self.flip or self.rotation or self.shift or self.zoom):
+            return images
         grid = F.affine_grid(draws[:, :6].reshape(-1, 2, 3), list(images.shape), align_corners=False)
         if self.fill:
             return F.grid_sample(images - self.fill, grid, align_corners=False) + self.fill

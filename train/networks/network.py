@@ -39,10 +39,11 @@ class Network(nn.Module):
     def prepare(self, cached: Sequence[Tensor], draws: Tensor | None = None) -> list[Tensor]:
         """Return the model's (B, 3, size, size) inputs, augmented if there are ``draws``."""
         with torch.autocast(cached[0].device.type, enabled=False):
-            planes = [resize((x[:, None] if x.ndim == 3 else x) / 255, self.size) for x in cached]
+            planes = [(x[:, None] if x.ndim == 3 else x) / 255 for x in cached]
             if draws is not None:
-                together = self.augmentation.apply(torch.cat(planes, dim=1), draws)
-                planes = list(together.split([x.shape[1] for x in planes], dim=1))
+                # Before shrinking: afterwards, interpolation would blur training images and no others.
+                planes = [self.augmentation.apply(x, draws) for x in planes]
+            planes = [resize(x, self.size) for x in planes]
             return [
                 ((self.tone(x) - mean[:, None, None]) / deviation[:, None, None]).contiguous(
                     memory_format=self.layout

@@ -84,3 +84,16 @@ def test_the_choice_of_epoch_copes_with_ties_and_absent_classes():
     assert validation_auc(targets[:1], targets[:1]) == {}
     assert kept_epoch([{"validation_auc": auc} for auc in (0.5, 0.9, 0.9, 0.7)]) == 1
     assert kept_epoch([{}, {}, {}]) == 2
+
+
+def test_training_images_that_are_shrunk_are_nearly_as_sharp_as_test_images():
+    augmentation = Augmentation(rotation=2, shift=0.01)
+    network = Network(torch.nn.Identity(), 1, 32, augmentation)
+    noise = [
+        torch.randint(256, (50, 224, 224), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    ]
+    draws = torch.from_numpy(augmentation.draw(np.random.default_rng(0), 50))
+
+    training, test = (network.prepare(noise, d)[0][..., 4:-4, 4:-4].std() for d in (draws, None))
+
+    assert training / test > 0.9
