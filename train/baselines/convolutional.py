@@ -32,19 +32,24 @@ class TuningSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.backbone or self.warm_start:
+        if self.backbone != type(self).backbone or self.warm_start:
             raise InputError(
                 "This baseline has one fixed network. To choose a backbone, use --model res50-cxr."
             )
 
 
+@dataclass(frozen=True, kw_only=True)
+class ResNetSettings(TuningSettings):
+    backbone: str = "resnet18"
+
+
 class ResNetLearner(NetworkLearner):
     """ResNet-18 under a new linear layer."""
 
-    Settings = TuningSettings
+    Settings = ResNetSettings
 
-    def __init__(self, model: str, settings: TuningSettings, device: torch.device) -> None:
-        super().__init__("res50-cxr", Settings(**vars(settings) | {"backbone": "resnet18"}), device)
+    def __init__(self, model: str, settings: ResNetSettings, device: torch.device) -> None:
+        super().__init__("res50-cxr", settings, device)
 
     def describe(self) -> dict[str, str]:
         return super().describe() | stand_in("ResNet-18 (Guo)")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -151,7 +152,7 @@ class SelectAndVote(Searched):
             chosen = _selected(genes)
         self.keep(chosen=np.flatnonzero(chosen.numpy()))
         for voter in self.voters:
-            voter.fit(replace(sample, values=values[:, chosen].numpy()))
+            cast(Head, voter).fit(replace(sample, values=values[:, chosen].numpy()))
         return history
 
     def forward(self, values: Tensor) -> Tensor:

@@ -51,7 +51,7 @@ class DssaeLearner:
         if self.settings.variants != "off":
             self._variants = next((r for r in built if wanted.items() <= r.settings.items()), None)
         if self.settings.variants == "on" and not self._variants:
-            data.array("variants", **wanted, augment=PAPER_AUGMENT)  # Raises, with the build command.
+            data.array("variants", None, **wanted, augment=PAPER_AUGMENT)  # Raises, with the build command.
         self.settings = replace(self.settings, variants="on" if self._variants else "off")
         return {"variants": self._variants} if self._variants else {}
 
