@@ -144,7 +144,7 @@ def training_curves(figure: Figure, histories: Mapping[str, History]) -> None:
                 label=name,
             )
         axes.set(xlabel="Epoch", title=f"{stage}: {key.replace('_', ' ').replace('auc', 'AUC')}")
-        axes.locator_params(axis="x", integer=True, nbins=6)
+        axes.locator_params(axis="x", integer=True, nbins=6, min_n_ticks=1)
         lowest, highest = axes.dataLim.intervaly
         if 0 < 100 * lowest < highest:
             axes.set_yscale("log")

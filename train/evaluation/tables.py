@@ -36,16 +36,17 @@ class Table:
         return "\n".join([f"## {markdown(self.title)}", "", *lines])
 
     def latex(self) -> str:
-        """Return a ``table`` environment, which needs the booktabs package."""
+        """Return a ``table`` environment, which needs the booktabs and adjustbox packages."""
         header, *rows = (" & ".join(map(latex, row)) + r" \\" for row in (self.header, *self.rows))
         columns = "l" + "r" * (len(self.header) - 1)
         opening = [
             r"\begin{table}",
             r"\centering",
             rf"\caption{{{latex(self.title)}}}",
+            r"\begin{adjustbox}{max width=\linewidth}",
             rf"\begin{{tabular}}{{{columns}}}",
         ]
-        closing = [r"\bottomrule", r"\end{tabular}", r"\end{table}"]
+        closing = [r"\bottomrule", r"\end{tabular}", r"\end{adjustbox}", r"\end{table}"]
         return "\n".join([*opening, r"\toprule", header, r"\midrule", *rows, *closing])
 
 

@@ -40,7 +40,7 @@ class Results:
         )
 
     def latex(self) -> str:
-        """Return the tables and the notes, for a document that uses booktabs."""
+        """Return the tables and the notes, for a document that uses booktabs and adjustbox."""
         notes = "\n".join(
             [r"\begin{itemize}", *(rf"\item {latex(note)}" for note in self.notes), r"\end{itemize}"]
         )
@@ -82,6 +82,8 @@ def gather(preset: Preset, given: Mapping[str, Any], runs: Mapping[str, Run]) ->
         notes.append(
             f"Our {data} has {sizes} images, in {summary['patients']:,} groups of patients and copies."
         )
+        if any(cell["class"] == "positive" for cell in cells) and on == HELD_OUT:
+            notes.append(f"The positive class is {summary['positive_class']}.")
         notes += _shared(
             {name: [f"On {data}: {each['verdict']}"] for name, each in summaries.items() if each["verdict"]},
             len(runs),

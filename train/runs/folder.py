@@ -62,7 +62,7 @@ class Run:
             details = [_difference(name, held, plan.identity) for name in causes or differences]
             raise InputError(
                 f"{path} holds a different run, which is left as it is. They differ in {'; '.join(details)}.\n"
-                "Give another --out, or leave --out out to get a folder named after this configuration."
+                "Give another --out, or give none to get a folder named after this configuration."
             )
         if not (path / CONFIG).exists():
             write_text(path / CONFIG, config_text(plan.config))

@@ -14,7 +14,7 @@ from cxrprep.manifests.errors import InputError
 from cxrprep.train.learner import Examples, Fold, Step
 from cxrprep.train.networks import distributed
 from cxrprep.train.runs.folder import METRICS, Run
-from cxrprep.train.runs.plan import TEST, TRAIN, VALIDATION, Plan
+from cxrprep.train.runs.plan import ROLES, TEST, TRAIN, VALIDATION, Plan
 from cxrprep.train.runs.planning import Prepared
 
 
@@ -73,11 +73,11 @@ def train_folds(
     scoring = _Scoring(prepared)
     for index, (repeat, part) in enumerate(to_do):
         sizes = np.bincount(plan.roles[repeat, part], minlength=4)
-        name = f"Run {repeat}, fold {part}" if len(plan.roles) > 1 else f"Fold {part}"
-        watcher.say(
-            f"{name} ({done + index + 1} of {len(models)}): {sizes[TRAIN]:,} train, "
-            f"{sizes[VALIDATION]:,} validation, {sizes[TEST]:,} test images"
+        parts = ", ".join(
+            f"{sizes[role]:,} {ROLES[role]}" for role in (TRAIN, VALIDATION, TEST) if sizes[role]
         )
+        name = f"Run {repeat}, fold {part}" if len(plan.roles) > 1 else f"Fold {part}"
+        watcher.say(f"{name} ({done + index + 1} of {len(models)}): {parts} images")
         folder, start = run.folder(repeat, part), time.monotonic()
         folder.mkdir(parents=True, exist_ok=True)
         job = Fold(
