@@ -18,7 +18,7 @@ from cxrprep.train.models.classifier import Classifier
 from cxrprep.train.models.designs import DESIGNS
 from cxrprep.train.models.heads import LateHead
 from cxrprep.train.models.hub import describe_weights
-from cxrprep.train.models.weights import copy_weights, load_backbone
+from cxrprep.train.models.weights import load_backbone
 from cxrprep.train.networks import distributed, settings
 from cxrprep.train.networks.augment import Augmentation
 from cxrprep.train.networks.checkpoint import discard, read_tensors, write_tensors
@@ -87,8 +87,9 @@ class NetworkLearner:
         tensors, facts = read_tensors(folder / WEIGHTS)
         with torch.device("meta"):  # Drawing random weights would take longer than reading the real ones.
             network = self._network(facts["classes"], facts["size"])
-        network.to_empty(device=self.device)
-        copy_weights(network.state_dict(), tensors, f"{folder / WEIGHTS} does not fit this {self.model}")
+        if {k: v.shape for k, v in network.state_dict().items()} != {k: v.shape for k, v in tensors.items()}:
+            raise InputError(f"{folder / WEIGHTS} is not a {self.model} with this run's settings.")
+        network.load_state_dict(tensors, assign=True)
         kind = ExplainingPredictor if isinstance(network.model, Classifier) else NetworkPredictor
         # 16 bits move a probability by about 0.01, so that the exported model would no longer give the same.
         precision = "float32" if self.settings.precision == "auto" else self.settings.precision

@@ -1,11 +1,13 @@
 """One optimiser step. On a GPU, augmentation, both passes and the update are replayed as one CUDA graph."""
 
+import gc
 from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from cxrprep.manifests.errors import CxrError
 from cxrprep.train.models.classifier import Classifier
 from cxrprep.train.networks import distributed
 from cxrprep.train.networks.hardware import autocast
@@ -124,8 +126,16 @@ class Stepper:
                 for _ in range(2):
                     self._step(self._slots)
             self._optimizer.zero_grad()
-            with torch.cuda.graph(graph, stream=stream):
-                self._replayed_loss = self._step(self._slots)
+            gc.collect()  # What is left of the rehearsals would tie both branches' gradients to one stream.
+            try:
+                with torch.cuda.graph(graph, stream=stream):
+                    self._replayed_loss = self._step(self._slots)
+            except torch.OutOfMemoryError:
+                raise
+            except RuntimeError as error:
+                raise CxrError(
+                    f"Could not record a CUDA graph ({error}). Set compile=never to train without one."
+                ) from error
         for name, value in self.state().items():
             value.copy_(before[name])
         return graph
