@@ -6,11 +6,6 @@ from cxrprep.train.evaluation.measures import OVERALL
 from cxrprep.train.evaluation.summary import BASELINES, SEVEN, Json
 from cxrprep.train.evaluation.tables import Table, number, span, with_deviation
 
-_BASELINES = {
-    "chance": "Chance (the commonest class)",
-    "source": "Source alone",
-    "thumbnail": "Thumbnails alone",
-}
 _BY_CLASS = {name: SEVEN[name] for name in ("precision", "sensitivity", "specificity", "f1")}
 _BY_CLASS |= {"ovr_accuracy": "One-vs-rest accuracy", "auc": "AUC"}
 _BY_PART = {
@@ -37,7 +32,7 @@ def main_tables(summary: Json) -> list[Table]:
     top1, positive = "top1_accuracy", summary["positive_class"]
     shortcuts = [
         [
-            _BASELINES[name],
+            BASELINES[name].capitalize(),
             with_deviation(top1, each),
             number(top1, lead["value"]),
             span(top1, lead["interval"]),
@@ -51,7 +46,11 @@ def main_tables(summary: Json) -> list[Table]:
     ]
     tables = [
         _estimates("Scores (%, except AUC, Brier score and calibration error)", summary["overall"], OVERALL),
-        Table("Without the model (%)", ["Guess", "Top-1", "The model's lead", "95% interval"], shortcuts),
+        Table(
+            "Without the model (%); chance always guesses the commonest class",
+            ["Guess", "Top-1", "The model's lead", "95% interval"],
+            shortcuts,
+        ),
         Table("By class (%, except AUC)", ["Class", "Images", *_BY_CLASS.values()], classes),
     ]
     if len(classes) == 2:

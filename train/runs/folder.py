@@ -69,11 +69,13 @@ class Run:
         return cls(path, plan)
 
     def withdraw_if_empty(self) -> None:
-        """Free the folder if nothing has been trained in it, so that a corrected command can have it."""
-        repeats = {self.folder(*model).parent for model in self.plan.models}
-        if not any(path.is_file() for repeat in repeats for path in repeat.rglob("*")):
+        """Free the folder for a corrected command, if the first fold saved nothing and no other has begun."""
+        first, *others = (self.folder(*model) for model in self.plan.models)
+        if not any(path.is_file() for path in first.rglob("*")) and not any(
+            other.exists() for other in others
+        ):
             (self.path / CONFIG).unlink(missing_ok=True)
-            for folder in (*repeats, (self.path / PLAN).parent):
+            for folder in (first.parent, (self.path / PLAN).parent):
                 shutil.rmtree(folder, ignore_errors=True)
 
     def folder(self, run: int, fold: int) -> Path:
