@@ -50,8 +50,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def network(folder):
-    settings = {"backbone": "resnet18", "weights": "none", "epochs": 1, "input_size": 32}
-    return trained(folder / "cache", folder / "network", model="res50-late", folds=2, settings=settings)
+    settings = {"backbone": "resnet18", "weights": "none", "epochs": 1, "input_size": 32, "cross_blocks": 1}
+    return trained(folder / "cache", folder / "network", model="res50-pa-vit", folds=2, settings=settings)
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +116,7 @@ def test_exported_weights_load_into_build_model_and_overwrite_no_other_model(net
     cxrtrain("export", network.path, "--format", "safetensors", "--fold", 1, "--out", tmp_path)
 
     saved = load_file(tmp_path / "run-0-fold-1.safetensors")
-    model = build_model("res50-late", num_classes=2, weights=None, backbone="resnet18")
+    model = build_model("res50-pa-vit", 2, weights=None, backbone="resnet18", input_size=32, cross_blocks=1)
     model.load_state_dict({name[6:]: tensor for name, tensor in saved.items() if name.startswith("model.")})
     assert "holds another model" in cxrtrain("export", dssae.path, "--out", tmp_path).stderr
 
