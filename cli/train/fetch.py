@@ -16,9 +16,9 @@ def fetch(names: tuple[str, ...], as_json: bool) -> None:
     ImageNet weights. They go to the hub's cache, where training finds them. Set HF_HOME to a folder that
     the other nodes can read, or copy a printed file there and give it as --weights.
     """
-    from cxrprep.train.models.hub import download
+    from cxrprep.train.models.hub import fetch_weights
 
-    paths = {name: download(IMAGENET.get(name.lower(), name)) for name in names or IMAGENET}
+    paths = {name: fetch_weights(name) for name in names or IMAGENET}
     if as_json:
         echo_json(paths)
         return

@@ -1,6 +1,7 @@
 """``cxrtrain pretrain``."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,12 @@ from cxrprep.cli.train.options import device_option
 from cxrprep.cli.train.progress import Progress
 from cxrprep.train.networks.settings import PretrainSettings as Defaults
 
+option = partial(click.option, show_default=True)
 
-@click.command(context_settings={"show_default": True})
-@click.option("--dataset", default="chexpert", help="A built dataset with CheXpert's 14 findings.")
-@click.option(
+
+@click.command()
+@option("--dataset", default="chexpert", help="A built dataset with CheXpert's 14 findings.")
+@option(
     "--feature",
     "features",
     type=click.Choice(["cxr", "mf"]),
@@ -22,16 +25,16 @@ from cxrprep.train.networks.settings import PretrainSettings as Defaults
     default=["cxr", "mf"],
     help="The branch to pre-train; repeat for both.",
 )
-@click.option("--out", type=click.Path(path_type=Path), default="pretrained", help="The weights' folder.")
-@click.option("--backbone", default=Defaults.backbone, help="densenet121, resnet50 or resnet18.")
-@click.option("--weights", default=Defaults.weights, help="imagenet, none, a hub repository or a file.")
-@click.option("--epochs", default=Defaults.epochs, help="Passes over the training images.")
-@click.option("--batch-size", default=Defaults.batch_size, help="Images in a step, over all processes.")
-@click.option("--learning-rate", default=Defaults.learning_rate, help="Adam's rate.")
-@click.option("--input-size", default=Defaults.input_size, help="The side to train at; 0 is the cached one.")
-@click.option("--precision", default=Defaults.precision, help="auto, float32, bfloat16 or float16.")
-@click.option("--compile", default=Defaults.compile, help="auto, always, graph or never.")
-@click.option("--seed", default=Defaults.seed, help="Of the order of the images and their augmentation.")
+@option("--out", type=click.Path(path_type=Path), default="pretrained", help="The weights' folder.")
+@option("--backbone", default=Defaults.backbone, help="densenet121, resnet50 or resnet18.")
+@option("--weights", default=Defaults.weights, help="imagenet, none, a hub repository or a file.")
+@option("--epochs", default=Defaults.epochs, help="Passes over the training images.")
+@option("--batch-size", default=Defaults.batch_size, help="Images in a step, over all processes.")
+@option("--learning-rate", default=Defaults.learning_rate, help="Adam's rate.")
+@option("--input-size", default=Defaults.input_size, help="The side to train at; 0 is the cached one.")
+@option("--precision", default=Defaults.precision, help="auto, float32, bfloat16 or float16.")
+@option("--compile", default=Defaults.compile, help="auto, always, graph or never.")
+@option("--seed", default=Defaults.seed, help="Of the order of the images and their augmentation.")
 @cache_option
 @device_option
 @json_option

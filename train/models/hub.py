@@ -28,6 +28,14 @@ def download(repository: str) -> Path:
         ) from error
 
 
+def fetch_weights(name: str) -> Path:
+    """Download a backbone's ImageNet weights, or a repository's."""
+    repository = IMAGENET.get(name.lower(), name)
+    if not _REPOSITORY.fullmatch(repository):
+        raise InputError(f"{name!r} is not one of {', '.join(IMAGENET)}, or a repository such as OWNER/NAME.")
+    return download(repository)
+
+
 def _source(weights: str, backbone: str) -> str | Path | None:
     """Return the repository or the file that ``weights`` stands for."""
     if weights.lower() == "none":

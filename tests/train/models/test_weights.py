@@ -100,6 +100,7 @@ def test_a_mistyped_path_is_not_taken_for_a_repository(hub):
 def test_without_a_network_the_error_names_the_fetch_command(hub):
     with pytest.raises(InputError, match=r"cxrtrain fetch timm/resnet18\.tv_in1k"):
         locate("imagenet", "resnet18")
+    assert "not one of resnet18" in CliRunner().invoke(main, ["fetch", "resnet51"]).stderr
 
 
 def test_fetched_weights_serve_offline_and_each_branch_can_have_its_own(hub):
