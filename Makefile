@@ -17,8 +17,8 @@ demo: .venv/.train
 	$(BIN)/cxrprep build --source demo --root demo/images --cache demo/cache
 	$(BIN)/cxrprep show demo --cache demo/cache --out demo
 	$(BIN)/cxrtrain run --dataset demo --cache demo/cache --out demo/pa-vit --folds 2 --weights none \
-		--backbone resnet18 --input-size 64 --epochs 4 --batch-size 16 --learning-rate 5e-4 \
-		--set optimizer=adam --set keep=last --set cross_blocks=1
+		--backbone resnet18 --input-size 64 --epochs 6 --batch-size 15 --learning-rate 3e-4 \
+		--set optimizer=adam --set keep=last --set cross_blocks=1 --set rotation=0 --set shift=0
 	$(BIN)/cxrtrain run --dataset demo --cache demo/cache --out demo/dssae --folds 2 --model dssae --epochs 100
 
 test: .venv/.dev
