@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import warnings
 from datetime import timedelta
 
 import torch
@@ -33,6 +34,8 @@ def start(device: torch.device) -> torch.device:
         # The others wait while process 0 scores a fold, which can take long with large test sets.
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=6))
         atexit.register(stop)
+        # The two layouts of a 1 x 1 kernel are the same bytes, but PyTorch compares their strides.
+        warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
     return device
 
 

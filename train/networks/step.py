@@ -41,7 +41,7 @@ class Stepper:
         self._graph: torch.cuda.CUDAGraph | None = None
         self._slots: list[Tensor] = []
         shared = distributed.world_size() > 1
-        self._forward = DistributedDataParallel(network, broadcast_buffers=False) if shared else network
+        self._forward = DistributedDataParallel(network) if shared else network
         # A step of zero length makes the optimiser's state, so that a checkpoint can be copied into it.
         for parameter in network.parameters():
             parameter.grad = torch.zeros_like(parameter)
