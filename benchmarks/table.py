@@ -10,7 +10,19 @@ import click
 
 from benchmarks.timing import Result
 
-NAMES = ("features", "reading", "build", "store", "scale", "manifests", "copies", "networks", "dssae", "runs")
+NAMES = (
+    "features",
+    "reading",
+    "build",
+    "store",
+    "scale",
+    "manifests",
+    "copies",
+    "networks",
+    "dssae",
+    "runs",
+    "use",
+)
 
 
 def _time(seconds: float | None) -> str:

@@ -1,0 +1,38 @@
+"""The commands that use a trained run, start-up included."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.commands import run_command
+from benchmarks.timing import Result
+
+_SMALL = ("--backbone=resnet18", "--input-size=64", "--weights=none", "--set=cross_blocks=1")
+
+
+def run(quick: bool) -> Iterator[Result]:
+    with tempfile.TemporaryDirectory() as scratch:
+        images, many, cache, folder = (Path(scratch, name) for name in ("images", "many", "cache", "run"))
+        run_command("cxrprep", "build", "--source=demo", f"--root={images}", f"--cache={cache}")
+        run_command(
+            "cxrtrain", "run", f"--cache={cache}", f"--out={folder}", "--folds=2", "--epochs=1", *_SMALL
+        )
+        files = sorted(path for path in images.rglob("*") if path.suffix in (".dcm", ".png"))
+        count = 100 if quick else 1_000
+        many.mkdir()
+        for number in range(count):
+            file = files[number % len(files)]
+            (many / f"{number}{file.suffix}").hardlink_to(file)
+        commands = {
+            "predict, 1 file": ("predict", folder, files[0]),
+            f"predict, {count:,} files": ("predict", folder, many),
+            "explain, 1 file": ("explain", folder, files[0]),
+            "evaluate": ("evaluate", folder),
+            "report, with Grad-CAM": ("report", folder),
+            "export": ("export", folder),
+        }
+        for work, arguments in commands.items():
+            seconds = run_command("cxrtrain", *arguments).seconds
+            yield Result(
+                work=f"cxrtrain {work}, two folds of a ResNet-18 PA-ViT at 64 pixels", seconds=seconds
+            )
