@@ -82,7 +82,8 @@ def synthetic_moments(images: int, variants: int, device: torch.device) -> tuple
         return torch.randn(shape, generator=generator, device=device)
 
     labels = torch.arange(images, device=device) % 2
-    causes = normal(images, 1, 400) + 0.12 * labels[:, None, None] + 0.7 * normal(images, variants, 400)
+    causes = normal(images, 1, 400) + 0.7 * normal(images, variants, 400)
+    causes[..., :8] += labels[:, None, None]
     spectrum = torch.arange(1, 401, device=device) ** -0.6
     return (causes * spectrum) @ normal(400, 400), labels
 
