@@ -1,14 +1,17 @@
 """Dask workers as jobs in a Slurm or PBS queue."""
 
+import contextlib
 import logging
 import shutil
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from cxrprep.manifests.errors import CxrError
+import dask.utils
+
+from cxrprep.manifests.errors import CxrError, InputError
 from cxrprep.pipeline.build.job import Queue
 
 _SYSTEMS = {
@@ -22,8 +25,9 @@ _ANSWERS = 3
 """A busy controller sometimes fails to answer, which looks the same as a job that has ended."""
 
 
-def submit(queue: Queue, cores: int, logs: Path, environment: Mapping[str, str]) -> Any:
-    """Submit the jobs and return their cluster. Closing it cancels them."""
+@contextlib.contextmanager
+def submit(queue: Queue, cores: int, logs: Path, environment: Mapping[str, str]) -> Iterator[Any]:
+    """Submit the jobs and yield their cluster. Leaving the block cancels them."""
     try:
         import dask_jobqueue
     except ModuleNotFoundError as error:
@@ -34,25 +38,37 @@ def submit(queue: Queue, cores: int, logs: Path, environment: Mapping[str, str])
     if not shutil.which(kind.job_cls.submit_command):
         raise CxrError(f"{kind.job_cls.submit_command} was not found. Run this on the cluster's login node.")
     logs.mkdir(exist_ok=True)
+    with kind(
+        cores=cores,
+        processes=cores,
+        memory=_memory(queue.memory or f"{2 * cores}GB"),
+        walltime=queue.walltime,
+        job_name="cxrprep",
+        job_extra_directives=list(queue.directives),
+        job_script_prologue=[f"export {name}={value}" for name, value in environment.items()],
+        worker_extra_args=["--no-dashboard", "--dashboard-address=127.0.0.1:0"],
+        log_directory=str(logs),
+        security=True,  # Other users of the cluster can reach these ports, and a worker runs what it is sent.
+        shared_temp_directory=str(logs),
+        scheduler_options={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+        silence_logs=logging.CRITICAL,
+    ) as cluster:
+        if queue.system == "slurm":  # Jobs are submitted in the background, where a refusal would go unheard.
+            trial = subprocess.run(
+                ["sbatch", "--test-only"], input=cluster.job_script(), capture_output=True, text=True
+            )
+            if trial.returncode:
+                raise CxrError(f"Slurm refuses the workers' jobs: {' '.join(trial.stderr.split())}")
+        cluster.scale(jobs=queue.jobs)
+        yield cluster
+
+
+def _memory(text: str) -> str:
     try:
-        return kind(
-            n_workers=queue.jobs * cores,
-            cores=cores,
-            processes=cores,
-            memory=queue.memory or f"{2 * cores}GB",
-            walltime=queue.walltime,
-            job_name="cxrprep",
-            job_extra_directives=list(queue.directives),
-            job_script_prologue=[f"export {name}={value}" for name, value in environment.items()],
-            worker_extra_args=["--no-dashboard", "--dashboard-address=127.0.0.1:0"],
-            log_directory=str(logs),
-            security=True,  # Other users of the cluster can reach these ports, and a worker runs what it is sent.
-            shared_temp_directory=str(logs),
-            scheduler_options={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-            silence_logs=logging.CRITICAL,
-        )
-    except (RuntimeError, ValueError) as error:
-        raise CxrError(f"the workers' jobs could not be submitted: {error}") from error
+        dask.utils.parse_bytes(text)
+    except ValueError:
+        raise InputError(f"{text!r} is not an amount of memory. Write it like 16GB.") from None
+    return text
 
 
 class Watch:
