@@ -1,13 +1,14 @@
 """One optimiser step. On a GPU, augmentation, both passes and the update are replayed as one CUDA graph."""
 
 import gc
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from cxrprep.manifests.errors import CxrError
+from cxrprep.train.graphs import record
 from cxrprep.train.models.classifier import Classifier
 from cxrprep.train.networks import distributed
 from cxrprep.train.networks.hardware import autocast
@@ -38,7 +39,7 @@ class Stepper:
         self._optimizer = _optimizer(optimizer, network.parameters(), self._rate)
         self._scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
         self._graphed = self._compiled = False
-        self._graph: torch.cuda.CUDAGraph | None = None
+        self._replay: Callable[[], Tensor] | None = None
         self._slots: list[Tensor] = []
         shared = distributed.world_size() > 1
         self._forward = DistributedDataParallel(network) if shared else network
@@ -69,7 +70,7 @@ class Stepper:
             model = self.network.model
             for region in model.regions() if isinstance(model, Classifier) else [model]:
                 region.compile(dynamic=False)
-            self._compiled, self._graph = True, None
+            self._compiled, self._replay = True, None
 
     def __call__(self, images: Sequence[Tensor], targets: Tensor, draws: Tensor, rate: Tensor) -> Tensor:
         """Take a step and return its loss, which the next step may overwrite. Does not wait for a GPU."""
@@ -77,12 +78,11 @@ class Stepper:
         inputs = [*images, targets, draws]
         if not self._graphed:
             return self._step(inputs)
-        if self._graph is None or self._slots[0].shape != inputs[0].shape:
-            self._graph = self._capture(inputs)
+        if self._replay is None or self._slots[0].shape != inputs[0].shape:
+            self._replay = self._capture(inputs)
         for slot, value in zip(self._slots, inputs, strict=True):
             slot.copy_(value)
-        self._graph.replay()
-        return self._replayed_loss
+        return self._replay()
 
     @torch.no_grad()
     def logits(self, batches: Iterable[Sequence[Tensor]]) -> Tensor:
@@ -113,29 +113,13 @@ class Stepper:
         self._scaler.update()
         return loss.detach()
 
-    def _capture(self, inputs: Sequence[Tensor]) -> torch.cuda.CUDAGraph:
-        """Record a step. The rehearsals, in which kernels are compiled and chosen, are then undone."""
-        self._graph = None
+    def _capture(self, inputs: Sequence[Tensor]) -> Callable[[], Tensor]:
+        """Record a step. Its rehearsals are then undone."""
+        self._replay = None  # Frees the last graph's memory first.
         self._slots = [value.clone() for value in inputs]
         before = {name: value.clone() for name, value in self.state().items()}
-        graph = torch.cuda.CUDAGraph()
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
         with torch.backends.cudnn.flags(enabled=True, benchmark=self._compiled):
-            with torch.cuda.stream(stream):
-                for _ in range(2):
-                    self._step(self._slots)
-            self._optimizer.zero_grad()
-            gc.collect()  # What is left of the rehearsals would tie both branches' gradients to one stream.
-            try:
-                with torch.cuda.graph(graph, stream=stream):
-                    self._replayed_loss = self._step(self._slots)
-            except torch.OutOfMemoryError:
-                raise
-            except RuntimeError as error:
-                raise CxrError(
-                    f"Could not record a CUDA graph ({error}). Set compile=never to train without one."
-                ) from error
+            (replay,) = record(lambda: self._step(self._slots))
         for name, value in self.state().items():
             value.copy_(before[name])
-        return graph
+        return replay
