@@ -94,5 +94,5 @@ def more_cores(images_a_core: int) -> Iterator[Result]:
         baseline="one worker" if sample == count else f"one worker, scaled from {sample:,} images",
         baseline_seconds=alone,
         target="1.85x on 2; 12x on 16",
-        note=f"{count / together:,.0f} images/s",
+        note=f"{count / together:,.0f} images/s; {(alone - start_up) / (together - start_up):.2f}x without start-up",
     )

@@ -34,7 +34,7 @@ class FeatureArray:
         self._locate()
 
     def _locate(self) -> None:
-        filed = dict(places(self._shelf.blocks(self.recipe)))
+        filed = places(self._shelf.blocks(self.recipe))
         self._places = [filed.get(entry) for entry in self._entries]
 
     def __len__(self) -> int:

@@ -1,8 +1,9 @@
 """Rows that lie at even steps in one file, each with a checksum: a Zarr shard, or an array in a pack."""
 
 import functools
+import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 
 Facts = dict[str, Any]
 """How one image was read: its decoder, window, inversion and so on."""
+
+_CHECK_BYTES = 1 << 20
 
 
 def checksum(data: bytes | NDArray[np.uint8]) -> int:
@@ -50,26 +53,38 @@ class Block:
     checksums: Sequence[int]
     facts: Callable[[], Sequence[Facts]]
 
-    def read(self, row: int, out: NDArray[np.uint8]) -> bool:
-        """Fill ``out`` with a row's bytes, and say whether they are the ones that the receipt promises."""
+    def _fill(self, row: int, out: NDArray[np.uint8]) -> bool:
         try:
             file = _opened(self.path, self.generation)
-            size = os.preadv(file.descriptor, [out.data], self.start + row * self.stride)
+            return os.preadv(file.descriptor, [out.data], self.start + row * self.stride) == out.size
         except PermissionError:
             raise
         except OSError:
             return False
-        return size == len(out) and checksum(out) == self.checksums[row]
+
+    def read(self, row: int, out: NDArray[np.uint8]) -> bool:
+        """Fill ``out`` with a row's bytes, and say whether they are the ones that the receipt promises."""
+        return self._fill(row, out) and checksum(out) == self.checksums[row]
 
     def damaged_rows(self, row_bytes: int) -> list[int]:
         """Read every row, and return those that fail their checksum."""
-        buffer = np.empty(row_bytes, np.uint8)
-        return [row for row in range(len(self.entries)) if not self.read(row, buffer)]
+        step = max(1, _CHECK_BYTES // self.stride)
+        buffer = np.empty((step, self.stride), np.uint8)
+        damaged: list[int] = []
+        for first in range(0, len(self.entries), step):
+            promised = np.array(self.checksums[first : first + step], "<u4")
+            rows = buffer[: len(promised)]
+            sound = self._fill(first, rows) & (promised == [checksum(row) for row in rows[:, :row_bytes]])
+            if self.stride > row_bytes:  # A shard keeps each checksum after its row, for other Zarr readers.
+                sound &= promised == rows[:, row_bytes:].view("<u4")[:, 0]
+            damaged += (first + np.flatnonzero(~sound)).tolist()
+        return damaged
 
 
-def places(blocks: Iterable[Block]) -> Iterator[tuple[str, tuple[Block, int]]]:
-    """Yield each sound row's entry, with its block and its position there."""
+def places(blocks: Iterable[Block]) -> dict[str, tuple[Block, int]]:
+    """Return each sound entry's block and its position there. Of two rows of one image, the later is taken."""
+    filed: dict[str, tuple[Block, int]] = {}
     for block in blocks:
-        for row, entry in enumerate(block.entries):
-            if entry:
-                yield entry, (block, row)
+        filed.update(zip(block.entries, zip(itertools.repeat(block), itertools.count()), strict=False))
+    filed.pop("", None)
+    return filed

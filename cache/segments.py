@@ -168,23 +168,18 @@ class Segment:
         """Read the whole shard, hide its damaged rows from readers and builds, and return their entries."""
         rows = len(self._entries)
         index = _shard_index(self._recipe, rows)
-        block, size = self.block, self._recipe.row_bytes
-        damaged = set(block.damaged_rows(size))
+        damaged = self.block.damaged_rows(self._recipe.row_bytes)
         with self._shard.open("rb", buffering=0) as shard:
-            for row, crc in enumerate(block.checksums):
-                stored = os.pread(shard.fileno(), _CHECKSUM_BYTES, row * block.stride + size)
-                if int.from_bytes(stored, "little") != crc:
-                    damaged.add(row)
-            if os.pread(shard.fileno(), len(index), rows * block.stride) != index:
-                damaged = set(range(rows))  # Other Zarr readers can find none of them.
-        self._hide(sorted(damaged))
+            if os.pread(shard.fileno(), len(index), rows * self.block.stride) != index:
+                damaged = list(range(rows))  # Other Zarr readers can find none of them.
+        self._hide(damaged)
         with contextlib.suppress(OSError):  # A read-only cache can be checked, though not marked.
             if damaged:
-                write_sealed(self.folder / DAMAGED, sorted(damaged))
+                write_sealed(self.folder / DAMAGED, damaged)
             else:
                 (self.folder / DAMAGED).unlink(missing_ok=True)
             os.utime(self._shard, (self._modified, self._modified))
-        return [self._entries[row] for row in sorted(damaged)]
+        return [self._entries[row] for row in damaged]
 
     def restore_metadata(self) -> None:
         """Write ``zarr.json`` again if it is not what the receipt implies."""

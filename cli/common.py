@@ -1,5 +1,6 @@
 """Options and error handling that both commands share."""
 
+import gc
 import json
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ class Group(click.Group):
     """Reports what the user can put right as one message, without a traceback."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        # A large manifest is a million small objects, which the collector would otherwise walk again and again.
+        gc.set_threshold(100_000)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

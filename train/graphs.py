@@ -1,6 +1,7 @@
 """Calls as CUDA graphs, so that each is one launch and not hundreds."""
 
 import functools
+import gc
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -23,6 +24,7 @@ def record(*calls: Callable[[], Any]) -> list[Callable[[], Any]]:
         for call in calls * _REHEARSALS:
             call()
     main.wait_stream(stream)
+    gc.collect()  # What is left of the rehearsals would tie every gradient to the stream that they ran on.
     pool = torch.cuda.graph_pool_handle()
     replays: list[Callable[[], Any]] = []
     try:

@@ -7,7 +7,7 @@ import logging
 import math
 import os
 import tempfile
-import time
+import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -21,7 +21,7 @@ from cxrprep.pipeline.build.job import Job
 from cxrprep.pipeline.build.task import Task, run_task
 
 _ROWS_FOR_A_WORKER = 8
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 1
 _UNEXPLAINED_DEATHS = 5
 
 _WORKER_ENVIRONMENT = {
@@ -35,7 +35,13 @@ _WORKER_ENVIRONMENT = {
 }
 _CONFIG = {
     "distributed.nanny.pre-spawn-environ": _WORKER_ENVIRONMENT,
+    # Dask's watching of itself takes a few percent of a core from each process, and the build shows none of it.
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.scheduler.work-stealing": False,
+    "distributed.scheduler.active-memory-manager.start": False,
     "distributed.scheduler.allowed-failures": 0,  # The build retries, and knows which image to blame.
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
@@ -75,6 +81,7 @@ class _OnDask:
         waiting = deque(tasks)
         running: dict[distributed.Future, Task] = {}
         deaths: Counter[int] = Counter()
+        woken = threading.Event()
         computed: list[str] = []
         try:
             while running or (waiting and go.exists()):
@@ -85,8 +92,12 @@ class _OnDask:
                     self._check()
                 while waiting and len(running) < threads and go.exists():
                     task = waiting.popleft()
-                    running[client.submit(_on_worker, task, pure=False)] = task
-                for future in self._finished(list(running)):
+                    future = client.submit(_on_worker, task, pure=False)
+                    running[future] = task
+                    future.add_done_callback(lambda _: woken.set())
+                woken.wait(_POLL_SECONDS)
+                woken.clear()
+                for future in [future for future in running if future.done()]:
                     task = running.pop(future)
                     try:
                         computed += future.result()
@@ -102,13 +113,6 @@ class _OnDask:
         finally:
             go.unlink(missing_ok=True)  # After an error, the other workers publish what they have.
         return computed
-
-    @staticmethod
-    def _finished(futures: Sequence[distributed.Future]) -> list[distributed.Future]:
-        deadline = time.monotonic() + _POLL_SECONDS
-        while not (done := [future for future in futures if future.done()]) and time.monotonic() < deadline:
-            time.sleep(0.005)
-        return done
 
 
 @contextlib.contextmanager

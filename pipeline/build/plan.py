@@ -21,7 +21,7 @@ from cxrprep.pipeline.extract import Extractor, extractors_for
 from cxrprep.pipeline.sources.scan import scan_source
 
 _SMALLEST_BATCH = 4
-_TAIL = 24
+_TAIL = 64
 """The last batches are about this fraction of a worker's share, and so is the time that it may stand idle."""
 
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Mask = bytes | UnreadableImageError | None
 """A lung mask's file, or why it cannot be read, which matters only if it is needed."""
 
-_REPORT_SECONDS = 0.2
+_REPORT_SECONDS = 0.5
 _SECOND = 10**9
 
 

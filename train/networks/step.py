@@ -1,13 +1,11 @@
 """One optimiser step. On a GPU, augmentation, both passes and the update are replayed as one CUDA graph."""
 
-import gc
 from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from cxrprep.manifests.errors import CxrError
 from cxrprep.train.graphs import record
 from cxrprep.train.models.classifier import Classifier
 from cxrprep.train.networks import distributed
