@@ -14,12 +14,13 @@ $(BIN)/python:
 	touch $@
 
 demo: .venv/.train
-	$(BIN)/cxrprep build --source demo --root demo/images --cache demo/cache
+	$(BIN)/cxrprep build --source demo --root demo/images --cache demo/cache --augment 2
 	$(BIN)/cxrprep show demo --cache demo/cache --out demo
 	$(BIN)/cxrtrain run --dataset demo --cache demo/cache --out demo/pa-vit --folds 2 --weights none \
 		--backbone resnet18 --input-size 64 --epochs 6 --batch-size 15 --learning-rate 3e-4 \
 		--set optimizer=adam --set keep=last --set cross_blocks=1 --set rotation=0 --set shift=0
-	$(BIN)/cxrtrain run --dataset demo --cache demo/cache --out demo/dssae --folds 2 --model dssae --epochs 100
+	$(BIN)/cxrtrain run --dataset demo --cache demo/cache --out demo/dssae --folds 2 --model dssae \
+		--epochs 100 --set optimiser=adam
 
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
