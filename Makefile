@@ -20,7 +20,7 @@ demo: .venv/.train
 		--backbone resnet18 --input-size 64 --epochs 6 --batch-size 15 --learning-rate 3e-4 \
 		--set optimizer=adam --set keep=last --set cross_blocks=1 --set rotation=0 --set shift=0
 	$(BIN)/cxrtrain run --dataset demo --cache demo/cache --out demo/dssae --folds 2 --model dssae \
-		--epochs 100 --set optimiser=adam
+		--epochs 100 --set optimizer=adam
 
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4

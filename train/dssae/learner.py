@@ -60,12 +60,12 @@ class DssaeLearner:
         augmentation = f"none; the paper's is a cache built with --augment {PAPER_AUGMENT}, and variants=on"
         if self._variants:
             augmentation = f"{self._variants.shape[0]} variants of each training image"
-        optimiser = (
-            "scaled conjugate gradient" if s.optimiser == "scg" else "mini-batch Adam, unlike the paper"
+        optimizer = (
+            "scaled conjugate gradient" if s.optimizer == "scg" else "mini-batch Adam, unlike the paper"
         )
         notes = {
             "augmentation": augmentation,
-            "optimiser": f"{optimiser}; at most {s.epochs} epochs a stage",
+            "optimizer": f"{optimizer}; at most {s.epochs} epochs a stage",
             "pre-training": "greedy, layer by layer" if s.pretraining else "none, unlike the paper",
         }
         if s.search:

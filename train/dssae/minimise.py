@@ -24,7 +24,7 @@ def minimise(
     """
     parameters = [parameter.detach() for parameter in network.parameters()]
     weights = parameters_to_vector(parameters)
-    if settings.optimiser == "adam":
+    if settings.optimizer == "adam":
         losses = _adam(network, weights, images, settings, generator)
     else:
         losses = _conjugate_gradient(network, weights, settings)
@@ -54,8 +54,8 @@ def _adam(
     if network.sparsity:  # Start at the target activation, which steps of Adam's size take long to reach.
         matrix, bias = objective.layers_of(weights)[0]
         bias.fill_(network.activation).logit_().addmv_(matrix, network.inputs.mean(dim=0), alpha=-1)
-    optimiser = torch.optim.Adam([weights], lr=settings.learning_rate, fused=True)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.epochs)
+    optimizer = torch.optim.Adam([weights], lr=settings.learning_rate, fused=True)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, settings.epochs)
     variants = len(network.inputs) // images
     while True:
         rows = torch.randperm(images, generator=generator) * variants
@@ -63,13 +63,13 @@ def _adam(
         losses = []
         for batch in rows.to(weights.device).tensor_split(max(1, round(images / settings.batch_size))):
             loss, weights.grad = objective.evaluate(weights, batch)
-            _centred_step(optimiser, objective, weights)
+            _centred_step(optimizer, objective, weights)
             losses.append(loss)
         schedule.step()
         yield float(torch.stack(losses).mean())
 
 
-def _centred_step(optimiser: torch.optim.Optimizer, objective: Objective, weights: Tensor) -> None:
+def _centred_step(optimizer: torch.optim.Optimizer, objective: Objective, weights: Tensor) -> None:
     """Step as if each layer were ``W (x - mean) + c``, which is the same function of other parameters.
 
     Inputs in [0, 1] all have one sign, so a plain Adam step moves every weight of a unit the same way. That
@@ -80,6 +80,6 @@ def _centred_step(optimiser: torch.optim.Optimizer, objective: Objective, weight
     for mean, (matrix, bias), slopes in zip(means, layers, objective.layers_of(weights.grad), strict=True):
         slopes[0].addr_(slopes[1], mean, alpha=-1)
         bias.addmv_(matrix, mean)
-    optimiser.step()
+    optimizer.step()
     for mean, (matrix, bias) in zip(means, layers, strict=True):
         bias.addmv_(matrix, mean, alpha=-1)

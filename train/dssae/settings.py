@@ -34,7 +34,7 @@ class DssaeSettings:
     tuning_decay: float = 0.0
     """A weight factor for the softmax layer and fine-tuning."""
 
-    optimiser: str = "scg"
+    optimizer: str = "scg"
     """``scg``, full-batch scaled conjugate gradient, or mini-batch ``adam``."""
     epochs: int = 400
     """The most for each stage: iterations of ``scg``, or passes of ``adam`` over the images."""
@@ -49,7 +49,7 @@ class DssaeSettings:
 
     def __post_init__(self) -> None:
         require_choice("variants", self.variants, ["auto", "on", "off"])
-        require_choice("optimiser", self.optimiser, ["scg", "adam"])
+        require_choice("optimizer", self.optimizer, ["scg", "adam"])
         require_choice("precision", self.precision, ["auto", "float32"])
         require_range("the number of hidden layers", len(self.hidden), 1, 32)
         for units in self.hidden:

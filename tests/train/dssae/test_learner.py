@@ -56,7 +56,7 @@ def test_the_default_stack_has_the_papers_number_of_parameters():
         (5, {}),
         (3, {"pretraining": False}),
         (3, {"gain": 2.0, "equalise": 1.0, "order": 2}),
-        (3, {"optimiser": "adam", "batch_size": 10, "sparsity": 1.1}),
+        (3, {"optimizer": "adam", "batch_size": 10, "sparsity": 1.1}),
     ],
 )
 def test_it_tells_held_out_images_apart(classes, settings, tmp_path):
@@ -101,7 +101,7 @@ def test_every_encoder_sees_its_training_rows_on_zero_to_one(tmp_path):
 
 
 @pytest.mark.parametrize("stage", STAGES[1:])
-@pytest.mark.parametrize("settings", [{"optimiser": "adam"}, {"search": {"hidden": [[9, 5]]}}])
+@pytest.mark.parametrize("settings", [{"optimizer": "adam"}, {"search": {"hidden": [[9, 5]]}}])
 def test_a_fold_resumed_at_any_stage_ends_as_an_unbroken_one(stage, settings, tmp_path):
     examples, learner, seen = make_examples(), make_learner(epochs=5, **settings), []
 
@@ -131,7 +131,7 @@ def test_a_fold_killed_after_its_last_stage_is_saved_as_it_was(tmp_path):
     assert_array_equal(resumed, whole)
 
 
-@pytest.mark.parametrize("settings", [{}, {"optimiser": "adam"}, {"search": {"order": [1]}}])
+@pytest.mark.parametrize("settings", [{}, {"optimizer": "adam"}, {"search": {"order": [1]}}])
 def test_variants_of_training_images_are_used_and_nothing_of_the_others(settings, tmp_path):
     learner = make_learner(epochs=5, **settings)
     choose(learner, cached(tmp_path / "cache"))
@@ -201,7 +201,7 @@ def test_collapsed_codes_are_warned_of(tmp_path):
         {"hidden": ()},
         {"hidden": (10, 0)},
         {"sparsity": float("nan")},
-        {"optimiser": "sgd"},
+        {"optimizer": "sgd"},
         {"search": {"ordre": [3]}},
         {"search": {"order": 3}},
         {"search": {"epochs": [0]}},

@@ -38,7 +38,7 @@ def test_half_precision_ends_where_float32_does_even_if_it_overflows(overflowing
 def test_adam_on_whole_batches_finds_the_minimum_that_the_conjugate_gradient_does():
     first, second = make_network("softmax"), make_network("softmax")
 
-    assert final_loss(first, optimiser="adam", learning_rate=0.1) == pytest.approx(
+    assert final_loss(first, optimizer="adam", learning_rate=0.1) == pytest.approx(
         final_loss(second), rel=1e-3
     )
 
