@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from cxrprep.cache.commands import flags
@@ -121,9 +120,15 @@ def guess_from_numbers(numbers: NDArray[np.floating], labels: ArrayLike, folds: 
         if np.ptp(truth[train]) == 0:
             guesses.append(np.full(len(test), truth[train[0]]))
             continue
-        model = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, tol=1e-3, max_iter=1000))
-        guesses.append(model.fit(numbers[train], truth[train]).predict(numbers[test]))
+        scaler = StandardScaler().fit(numbers[train])
+        model = fit_logistic(scaler.transform(numbers[train]), truth[train], c=0.1, tol=1e-3)
+        guesses.append(model.predict(scaler.transform(numbers[test])))
     return classes[np.concatenate(guesses)]
+
+
+def fit_logistic(values: ArrayLike, labels: NDArray[Any], c: float, tol: float = 1e-4) -> LogisticRegression:
+    """Fit with the inverse penalty ``c``, given as each row's weight: scikit-learn 1.10 deprecates ``C``."""
+    return LogisticRegression(tol=tol, max_iter=1000).fit(values, labels, np.full(len(labels), c))
 
 
 def score(truth: ArrayLike, guesses: ArrayLike) -> Score:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 from torch import Tensor, nn
 from torch.nn.functional import linear, one_hot
 
+from cxrprep.cache.shortcuts import fit_logistic
 from cxrprep.manifests.splits import Split
 from cxrprep.train.learner import History
 
@@ -133,7 +133,7 @@ def squared_distances(rows: Tensor, others: Tensor) -> Tensor:
 
 def _logistic(values: NDArray[Any], labels: NDArray[np.int64], c: float) -> tuple[NDArray[Any], NDArray[Any]]:
     """Return weights and biases with a row for every class; scikit-learn leaves out the first of two."""
-    model = LogisticRegression(C=c, max_iter=1000).fit(values, labels)
+    model = fit_logistic(values, labels, c)
     missing = len(model.classes_) - len(model.coef_)
     return np.pad(model.coef_, ((missing, 0), (0, 0))), np.pad(model.intercept_, (missing, 0))
 

@@ -136,7 +136,7 @@ def test_padding_is_black_and_stays_out_of_the_range(through):
 
 
 def test_a_padding_value_written_unsigned_on_signed_data():
-    pixels = np.where(X == 0, -2000, X).astype(np.int16)
+    pixels = np.where(X == 0, -2000, X.astype(np.int16))
     sidecar = json.loads(as_sidecar(dicom_bytes(pixels))) | {"00280120": {"vr": "US", "Value": [63536]}}
 
     assert read(saved(pixels.view("u2"), "PNG"), sidecar=json.dumps(sidecar).encode())[0, 1] == 0
