@@ -55,7 +55,7 @@ class Summary:
 
 
 class _Stop:
-    """Turns SIGTERM and Ctrl-C into a request to publish what is finished. A second signal acts as usual."""
+    """Turns SIGTERM and Ctrl-C into a request to publish what is finished. A second Ctrl-C acts as usual."""
 
     def __init__(self) -> None:
         self.signal: int | None = None
