@@ -10,6 +10,7 @@ from cxrprep.cache.opening import cohort_pool, open_each
 from cxrprep.cache.recipes import Recipe, Setting
 from cxrprep.cache.shelves import open_shelf
 from cxrprep.manifests import cohorts
+from cxrprep.manifests.columns import count_patients
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,12 +80,11 @@ def _describe(data: Dataset) -> DatasetStatus:
         published = cohorts.draw(data.name, cohort_pool(data.shelf, data.name).manifest).counts.to_dict(
             "records"
         )
-    patients = set(zip(data.column("source"), data.column("patient_id"), strict=True))
     return DatasetStatus(
         name=data.name,
         trial=data.trial,
         images=len(data),
-        patients=sum(bool(patient) for _, patient in patients),
+        patients=count_patients(data.column("source"), data.column("patient_id")),
         labels=dict(Counter(data.column("label")).most_common()),
         failed=data.failures(),
         features=features,

@@ -1,5 +1,7 @@
 """The manifest's columns. Every cell is text, and an unknown value is the empty string."""
 
+from collections.abc import Iterable
+
 REQUIRED = ("id", "path", "source", "patient_id", "label", "view")
 """``id`` is unique in a dataset. ``path`` is relative to the dataset's root, with forward slashes."""
 
@@ -53,3 +55,8 @@ FINDINGS = (
 
 PSEUDONYM = "anon-"
 """Starts a patient id made by keyed hashing: ``anon-<4 digits that name the key>-<16 digits>``, in hexadecimal."""
+
+
+def count_patients(sources: Iterable[str], patient_ids: Iterable[str]) -> int:
+    """Return the number of known patients. An id means something only within its source."""
+    return len({(source, patient) for source, patient in zip(sources, patient_ids, strict=True) if patient})

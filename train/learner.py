@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 
 Indices = NDArray[np.intp]
 
+WEIGHTS = "model.safetensors"
+"""The file that `Learner.fit` leaves in a fold's folder."""
+
 
 class Rows(Protocol):
     """One feature of many images: a cached `FeatureArray`, or a NumPy array."""

@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from cxrprep.manifests.columns import count_patients
 from cxrprep.pipeline.build.containers import payloads
 from cxrprep.pipeline.build.items import Item, by_path
 from cxrprep.pipeline.build.job import Job
@@ -63,9 +64,7 @@ def preview(job: Job) -> Preview:
         dataset=plan.records.name,
         root=str(plan.root),
         images=len(plan.items),
-        patients=len(
-            {pair for pair in zip(plan.columns["source"], plan.columns["patient_id"], strict=True) if pair[1]}
-        ),
+        patients=count_patients(plan.columns["source"], plan.columns["patient_id"]),
         labels=plan.labels(),
         left_out=left_out,
         notes=plan.notes,

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from cxrprep.train.baselines.heads import Fitted, Head, Logistic, Sample, Svm
 from cxrprep.train.baselines.searched import BatElm, BboNetwork, SearchSettings
 from cxrprep.train.baselines.texture import RENYI_ORDERS, Cooccurrence, Thumbnail, WaveletEntropy
-from cxrprep.train.dssae.predictor import WEIGHTS, ModulePredictor, blocks
+from cxrprep.train.dssae.predictor import ModulePredictor, blocks
 from cxrprep.train.dssae.validation import inner_folds
-from cxrprep.train.learner import Examples, Fold, History, Indices, Rows, Step
+from cxrprep.train.learner import WEIGHTS, Examples, Fold, History, Indices, Rows, Step
 from cxrprep.train.networks.checkpoint import read_tensors, write_tensors
 
 

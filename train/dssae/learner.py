@@ -14,12 +14,12 @@ from cxrprep.cache.dataset import Dataset
 from cxrprep.cache.recipes import Recipe
 from cxrprep.manifests.errors import InputError
 from cxrprep.train.dssae.model import Dssae
-from cxrprep.train.dssae.predictor import WEIGHTS, ModulePredictor, blocks
+from cxrprep.train.dssae.predictor import ModulePredictor, blocks
 from cxrprep.train.dssae.search import search
 from cxrprep.train.dssae.settings import DssaeSettings
 from cxrprep.train.dssae.stages import train_stages
 from cxrprep.train.dssae.validation import INNER_FOLDS, inner_folds
-from cxrprep.train.learner import Examples, Fold, History, Indices, Step
+from cxrprep.train.learner import WEIGHTS, Examples, Fold, History, Indices, Step
 from cxrprep.train.networks.checkpoint import read_tensors, write_tensors
 from cxrprep.train.networks.hardware import explaining_memory
 

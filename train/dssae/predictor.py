@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from cxrprep.train.learner import Indices, Rows
 
-WEIGHTS = "model.safetensors"
 BLOCK_BYTES = 2**20
 
 

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cxrprep.manifests.errors import InputError
-from cxrprep.train.learner import Examples, Fold, History, Step
+from cxrprep.train.learner import WEIGHTS, Examples, Fold, History, Step
 from cxrprep.train.models.build import assemble, branch_weights
 from cxrprep.train.models.classifier import Classifier
 from cxrprep.train.models.designs import DESIGNS
@@ -30,7 +30,6 @@ from cxrprep.train.networks.objective import LOSSES, validation_auc, warmup_cosi
 from cxrprep.train.networks.predictor import ExplainingPredictor, NetworkPredictor, Probabilities
 from cxrprep.train.networks.step import Stepper
 
-WEIGHTS = "model.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 ALONE = {"cxr": "res50-cxr", "mf": "res50-enh"}
 """The model that trains one branch by itself, for a warm start."""

@@ -9,6 +9,7 @@ import onnx
 
 from cxrprep.cache.files import replacing
 from cxrprep.manifests.errors import InputError
+from cxrprep.train.learner import WEIGHTS
 from cxrprep.train.runs.config import FORMAT
 from cxrprep.train.runs.folder import write_json
 from cxrprep.train.runs.models import Models
@@ -40,7 +41,7 @@ def export(models: Models, out: Path, formats: Sequence[str] = ("safetensors", "
         for run, fold in models.members:
             files.append(out / f"run-{run}-fold-{fold}.safetensors")
             with replacing(files[-1]) as partial:
-                shutil.copyfile(models.run.folder(run, fold) / "model.safetensors", partial)
+                shutil.copyfile(models.run.folder(run, fold) / WEIGHTS, partial)
     if "onnx" in formats:
         files += _write_onnx(mean_graph(modules, models.recipes, len(plan.classes)), out)
     return [*files, out / CARD]
