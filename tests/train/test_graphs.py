@@ -3,7 +3,7 @@ import torch
 
 from cxrprep.train.graphs import record
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+pytestmark = pytest.mark.usefixtures("gpu")
 
 
 def test_a_replay_reads_the_new_input():

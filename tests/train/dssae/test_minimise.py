@@ -4,7 +4,8 @@ import pytest
 import torch
 from torch.nn.utils import parameters_to_vector
 
-from benchmarks.dssae import autograd_loss, minimise_plainly, synthetic_moments, train_fold
+from benchmarks.dssae import autograd_loss, synthetic_moments, train_fold
+from cxrprep.train.dssae import arithmetic
 from cxrprep.train.dssae.arithmetic import Arithmetic
 from cxrprep.train.dssae.minimise import minimise
 from cxrprep.train.dssae.settings import DssaeSettings
@@ -43,11 +44,11 @@ def test_adam_on_whole_batches_finds_the_minimum_that_the_conjugate_gradient_doe
     )
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("variants", [1, 50])
-def test_a_gpu_follows_float32_autograd(variants):
-    data = synthetic_moments(1152, variants, torch.device("cuda"))
+@pytest.mark.parametrize("half", [False, True])
+def test_a_gpu_ends_each_stage_where_the_cpu_does(gpu, half, monkeypatch):
+    monkeypatch.setattr(arithmetic, "LARGE", 0 if half else 10**9)
+    moments, labels = synthetic_moments(40, 2, torch.device("cpu"))
 
-    ours, plain = (train_fold(*data, 10, minimiser) for minimiser in (minimise, minimise_plainly))
+    on_gpu = train_fold(moments.to(gpu), labels.to(gpu), 5, minimise)
 
-    assert ours.losses[0] == pytest.approx(plain.losses[0], rel=0.1)
+    assert on_gpu.losses == pytest.approx(train_fold(moments, labels, 5, minimise).losses, rel=0.05)

@@ -99,3 +99,13 @@ def test_unusable_data_is_refused_before_any_training(tmp_path):
         attempt(chexpert(tmp_path / "b", edema=["maybe"] * 12))
     with pytest.raises(CacheError, match="mf"):
         attempt(chexpert(tmp_path / "c", features=["cxr"]))
+
+
+def test_pretraining_replays_a_graph_on_a_gpu(gpu, tmp_path):
+    data, losses = chexpert(tmp_path / "cache"), {}
+    for path in ("never", "graph"):
+        steps, settings = [], replace(SMALL, precision="float32", compile=path)
+        pretrain_branches(data, ["cxr"], tmp_path / path, settings, gpu, steps.append)
+        losses[path] = [step.loss for step in steps]
+
+    assert losses["graph"] == pytest.approx(losses["never"], rel=0.05)

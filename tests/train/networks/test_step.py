@@ -1,4 +1,4 @@
-"""The GPU's fast paths against plain PyTorch. Without a GPU these are skipped."""
+"""The GPU's fast paths against plain PyTorch."""
 
 import numpy as np
 import pytest
@@ -11,24 +11,26 @@ from cxrprep.train.networks.learner import NetworkLearner
 from cxrprep.train.networks.settings import Settings
 from tests.train.networks.tiny import TinyLearner, examples, fold, quiet, stop_after
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+pytestmark = pytest.mark.usefixtures("gpu")
 DATA = examples()
 
 
 def test_a_graph_on_two_streams_takes_the_steps_of_plain_pytorch(tmp_path):
-    data, moves = examples(side=64), {}
+    moves = {}
     for path, rate in (("never", 1e-12), ("never", 1e-5), ("graph", 1e-5)):
         settings = Settings(
             backbone="resnet18",
             weights="none",
-            epochs=2,
+            cross_blocks=1,
+            epochs=1,
+            batch_size=16,
             precision="float32",
             compile=path,
             learning_rate=rate,
         )
         learner = NetworkLearner("res50-pa-vit", settings, torch.device("cuda"))
         for seed in (1, 0):  # The second fold reuses the graph.
-            learner.fit(data, fold(tmp_path, seed, train=range(48), validation=[]), quiet)
+            learner.fit(DATA, fold(tmp_path, seed, train=range(48), validation=[]), quiet)
         parameters = learner.load(tmp_path).module.parameters()
         moves[path, rate] = torch.cat([parameter.detach().flatten() for parameter in parameters])
 

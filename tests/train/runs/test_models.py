@@ -165,3 +165,27 @@ def test_the_report_stands_alone_and_keeps_names_as_text(network):
 
 def test_a_report_without_the_cache_says_why_it_has_no_grad_cam(network, tmp_path):
     assert "There is no Grad-CAM here" in Page(write_report(Run.open(network.path), tmp_path / "gone")).text
+
+
+@pytest.mark.parametrize(
+    ("model", "settings"),
+    [
+        (
+            "res50-cxr",
+            ["backbone=resnet18", "weights=none", "epochs=1", "input_size=32", "precision=float32"],
+        ),
+        ("dssae", ["epochs=5", "hidden=6,4"]),
+        ("dssae", ["epochs=5", "hidden=6,4", "optimizer=adam"]),
+    ],
+)
+def test_a_run_on_a_gpu_predicts_alike_on_either_device(gpu, folder, tmp_path, model, settings):
+    options = [f"--cache={folder / 'cache'}", f"--out={tmp_path}", *(f"--set={each}" for each in settings)]
+    assert "on cuda" in cxrtrain("run", "--model", model, "--folds=2", *options).stderr
+
+    on_gpu, on_cpu = (
+        pd.read_csv(io.StringIO(cxrtrain("predict", tmp_path, folder / "images", "--device", device).stdout))
+        for device in ("cuda", "cpu")
+    )
+
+    assert on_gpu["p_normal"].count() == 16
+    assert_allclose(on_gpu["p_normal"], on_cpu["p_normal"], atol=5e-3)
