@@ -1,6 +1,5 @@
 """A manifest's rows as units of work, each stamped with the state of its files."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,9 +7,7 @@ import xxhash
 
 from cxrprep.manifests import columns
 from cxrprep.pipeline.readers.options import Request, parse_window
-
-State = tuple[int, ...]
-"""A file's size, and when it and its inode were last changed; empty if it is missing."""
+from cxrprep.pipeline.sources.files import State, look_at
 
 
 class Item(NamedTuple):
@@ -62,15 +59,6 @@ _COLUMNS = (
     columns.ROTATE,
     columns.WINDOW,
 )
-
-
-def look_at(root: str, path: str) -> tuple[State, int]:
-    """Return a file's state and its inode number."""
-    try:
-        status = os.stat(os.path.join(root, path))
-    except (OSError, ValueError):
-        return (), 0
-    return (status.st_size, status.st_mtime_ns, status.st_ctime_ns), status.st_ino
 
 
 def list_items(manifest: Mapping[str, Sequence[str]]) -> list[Item]:

@@ -15,11 +15,12 @@ from cxrprep.cache.records import Outcome
 from cxrprep.manifests.errors import UnreadableImageError
 from cxrprep.pipeline.build import crumbs
 from cxrprep.pipeline.build.containers import Payload, Pictures, payloads, read_file
-from cxrprep.pipeline.build.items import Item, by_path, look_at
+from cxrprep.pipeline.build.items import Item, by_path
 from cxrprep.pipeline.build.output import Output
 from cxrprep.pipeline.extract import Extractor, extract, reason_for
 from cxrprep.pipeline.readers.decode import decode
 from cxrprep.pipeline.readers.options import Reading, Request
+from cxrprep.pipeline.sources.files import look_at
 
 if TYPE_CHECKING:
     from cxrprep.pipeline.readers.picture import Picture

@@ -1,4 +1,4 @@
-"""Listing the files under a root."""
+"""Listing the files under a root, and telling whether one has changed."""
 
 import os
 import re
@@ -30,6 +30,19 @@ _DOCUMENT = re.compile(
     r"(^|/)(dicomdir|licen[cs]e|readme|version))$",
     re.IGNORECASE,
 )
+
+
+State = tuple[int, ...]
+"""A file's size, and when it and its inode were last changed; empty if it is missing."""
+
+
+def look_at(root: str, path: str) -> tuple[State, int]:
+    """Return a file's state and its inode number."""
+    try:
+        status = os.stat(os.path.join(root, path))
+    except (OSError, ValueError):
+        return (), 0
+    return (status.st_size, status.st_mtime_ns, status.st_ctime_ns), status.st_ino
 
 
 def is_document(path: str) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from cxrprep.cache.files import read_sealed, write_sealed
 from cxrprep.manifests.errors import CacheError
+from cxrprep.pipeline.sources.files import look_at
 from cxrprep.pipeline.sources.options import ScanOptions
 
 T = TypeVar("T")
@@ -32,10 +33,11 @@ def remembered(
 ) -> dict[str, T | None]:
     """Return ``read(root / path)``, a JSON value, for each path; None for a file that cannot be opened.
 
-    Answers are kept in ``options.memo`` with each file's size and times, and saved as they come, so that an
+    Answers are kept in ``options.memo`` with each file's state and inode, and saved as they come, so that an
     interrupted scan goes on where it stopped. ``slow`` says that each file is worth a process.
     """
-    stamps = {path: _stamp(os.path.join(root, path)) for path in paths}
+    seen = ((path, look_at(str(root), path)) for path in paths)
+    stamps = {path: [*state, inode] if state else None for path, (state, inode) in seen}
     place = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
     file = options.memo / f"{topic}-{FORMAT}-{place}.json.gz" if options.memo and stamps else None
     known: dict[str, Any] = {}
@@ -59,15 +61,6 @@ def remembered(
     if fresh:
         save()
     return {path: known[path][1] if stamp else None for path, stamp in stamps.items()}
-
-
-def _stamp(path: str) -> list[int] | None:
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return None
-    # The change time notices a file that was replaced by another of the same size and date.
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def _attempt(read: Callable[[Path], T], path: Path) -> list[T]:
