@@ -28,7 +28,7 @@ def run_command(program: str, *arguments: object, watch_memory: bool = False) ->
         process = psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT)
         while watch_memory and process.poll() is None:
             with contextlib.suppress(psutil.Error):
-                peak = max([peak, *(child.memory_info().rss for child in process.children())])
+                peak = max([peak, *(child.memory_info().rss for child in process.children(recursive=True))])
             time.sleep(0.1)
         process.communicate()
         seconds = time.perf_counter() - started

@@ -1,5 +1,6 @@
 """Options and error handling that both commands share."""
 
+import atexit
 import gc
 import json
 from pathlib import Path
@@ -25,6 +26,9 @@ class Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         # A large manifest is a million small objects, which the collector would otherwise walk again and again.
         gc.set_threshold(100_000)
+        atexit.register(
+            gc.freeze
+        )  # Python's last collections take up to a second, to free what exiting frees.
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

@@ -18,23 +18,15 @@ import distributed
 from cxrprep.manifests.errors import CxrError
 from cxrprep.pipeline.build import crumbs, queues
 from cxrprep.pipeline.build.job import Job
+from cxrprep.pipeline.build.parent import WORKER_ENVIRONMENT, environment
 from cxrprep.pipeline.build.task import Task, run_task
 
 _ROWS_FOR_A_WORKER = 8
 _POLL_SECONDS = 1
 _UNEXPLAINED_DEATHS = 5
 
-_WORKER_ENVIRONMENT = {
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "OPENCV_FOR_THREADS_NUM": "1",
-    # Dask's default hands memory back after every image, and each page must then be faulted in again.
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-}
 _CONFIG = {
-    "distributed.nanny.pre-spawn-environ": _WORKER_ENVIRONMENT,
+    "distributed.nanny.pre-spawn-environ": WORKER_ENVIRONMENT,
     # Dask's watching of itself takes a few percent of a core from each process, and the build shows none of it.
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "1s",
@@ -116,7 +108,7 @@ class _OnDask:
 
 
 @contextlib.contextmanager
-def connect(job: Job, rows: int) -> Iterator[_OnDask]:
+def connect(job: Job, rows: int, start_method: str) -> Iterator[_OnDask]:
     """Yield a runner on the cluster that ``job`` names, and take down whatever was started for it."""
     with contextlib.ExitStack() as stack:
         if job.scheduler:
@@ -126,14 +118,13 @@ def connect(job: Job, rows: int) -> Iterator[_OnDask]:
         stack.enter_context(dask.config.set(_CONFIG))
         if job.queue:
             logs = job.cache.absolute() / "logs"
-            cluster = stack.enter_context(
-                queues.submit(job.queue, job.processes(), logs, _WORKER_ENVIRONMENT)
-            )
+            cluster = stack.enter_context(queues.submit(job.queue, job.processes(), logs, WORKER_ENVIRONMENT))
             watch = queues.Watch(cluster, job.queue, logs)
             yield _OnDask(stack.enter_context(_client(cluster)), job.processes() * job.queue.jobs, watch)
             return
         width = min(job.processes(), math.ceil(rows / _ROWS_FOR_A_WORKER))
-        stack.enter_context(_environment_kept())
+        stack.enter_context(environment({}))  # Dask passes variables to its workers by setting them here.
+        stack.enter_context(dask.config.set({"distributed.worker.multiprocessing-method": start_method}))
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="cxrprep-"))
         yield _OnDask(
             stack.enter_context(_client(stack.enter_context(_local_cluster(width, scratch)))), width
@@ -145,17 +136,6 @@ def _client(where: Any) -> distributed.Client:
         return distributed.Client(where, set_as_default=False, timeout=20)
     except (OSError, ValueError) as error:
         raise CxrError(f"no Dask scheduler answers at {where}: {error}") from error
-
-
-@contextlib.contextmanager
-def _environment_kept() -> Iterator[None]:
-    """Dask passes variables to its workers by setting them in this process."""
-    before = dict(os.environ)
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
 
 
 def _local_cluster(workers: int, scratch: str) -> distributed.LocalCluster:

@@ -18,7 +18,6 @@ from cxrprep.pipeline.build import items
 from cxrprep.pipeline.build.items import Item
 from cxrprep.pipeline.build.job import Job
 from cxrprep.pipeline.extract import Extractor, extractors_for
-from cxrprep.pipeline.sources.scan import scan_source
 
 _SMALLEST_BATCH = 4
 _TAIL = 64
@@ -84,6 +83,8 @@ class Plan:
 
 def make_plan(job: Job, *, remember: bool = True) -> Plan:
     """Scan the source. With ``remember``, slow scans leave their findings in the cache."""
+    from cxrprep.pipeline.sources.scan import scan_source  # pandas loads while the workers get ready.
+
     cache = job.cache.absolute()
     extractors = extractors_for(job.feature_names(), job.settings)
     if job.name is not None:

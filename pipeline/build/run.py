@@ -18,7 +18,7 @@ from cxrprep.manifests.errors import CacheError, CxrError
 from cxrprep.pipeline.build.items import Item
 from cxrprep.pipeline.build.job import Job
 from cxrprep.pipeline.build.plan import Plan, make_plan
-from cxrprep.pipeline.build.workers import Progress, Runner, compute, start_workers
+from cxrprep.pipeline.build.workers import Progress, Runner, StartWorkers, compute, expect_workers
 
 _PASSES = 4
 """Rows whose files change while they are read are tried again, up to this often in all."""
@@ -88,12 +88,17 @@ def build(job: Job, progress: Progress = lambda done, total: None) -> Summary:
 
     An image that cannot be read fails alone, and is listed in the summary.
     """
+    with expect_workers(job) as start_workers:
+        return _build(job, start_workers, progress)
+
+
+def _build(job: Job, start_workers: StartWorkers, progress: Progress) -> Summary:
     started = time.monotonic()
     plan = make_plan(job)
     cache = job.cache.absolute()
     stop = _Stop()
     try:
-        computed, failed, unfinished = _fill(plan, cache, stop, progress)
+        computed, failed, unfinished = _fill(plan, cache, stop, start_workers, progress)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             remedy = "Free some space and run the same command again: what was finished is kept."
@@ -121,7 +126,9 @@ def build(job: Job, progress: Progress = lambda done, total: None) -> Summary:
     )
 
 
-def _fill(plan: Plan, cache: Path, stop: _Stop, progress: Progress) -> tuple[list[str], dict[int, str], int]:
+def _fill(
+    plan: Plan, cache: Path, stop: _Stop, start_workers: StartWorkers, progress: Progress
+) -> tuple[list[str], dict[int, str], int]:
     """Return each computed image's flags, the rows that failed with their reasons, and the number not reached."""
     layout.create(cache)
     with contextlib.ExitStack() as stack:
@@ -152,7 +159,7 @@ def _fill(plan: Plan, cache: Path, stop: _Stop, progress: Progress) -> tuple[lis
             stop.go.touch()
             if workers is None:
                 stack.enter_context(stop.listening())
-                workers = stack.enter_context(start_workers(plan.job, len(todo)))
+                workers = stack.enter_context(start_workers(len(todo)))
             computed += compute(workers, plan, todo, stop.go, progress)
             plan.restamp()
         if workers and not stop.signal:

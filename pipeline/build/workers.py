@@ -7,6 +7,7 @@ from typing import Protocol
 
 from cxrprep.pipeline.build.items import Item
 from cxrprep.pipeline.build.job import Job
+from cxrprep.pipeline.build.parent import warm_parent
 from cxrprep.pipeline.build.plan import Plan, batches
 from cxrprep.pipeline.build.task import Task, run_task
 
@@ -31,16 +32,25 @@ class _InProcess:
         return [flags for task in tasks for flags in run_task(task, report)]
 
 
-@contextlib.contextmanager
-def start_workers(job: Job, rows: int) -> Iterator[Runner]:
-    """Start what ``job`` asks for, but no more local workers than ``rows`` can keep busy."""
-    if job.workers == 1 and not (job.isolate or job.scheduler or job.queue):
-        yield _InProcess()
-    else:
-        from cxrprep.pipeline.build.cluster import connect  # Dask takes a second to import.
+StartWorkers = Callable[[int], contextlib.AbstractContextManager[Runner]]
+"""Starts what a job asks for, but no more local workers than the given number of rows can keep busy."""
 
-        with connect(job, rows) as runner:
-            yield runner
+
+@contextlib.contextmanager
+def expect_workers(job: Job) -> Iterator[StartWorkers]:
+    """Begin the slow part of starting local workers, before it is known whether any are needed."""
+    remote = job.scheduler or job.queue
+    if job.workers == 1 and not (job.isolate or remote):
+        yield lambda rows: contextlib.nullcontext(_InProcess())
+        return
+    with contextlib.nullcontext("spawn") if remote else warm_parent() as start_method:
+
+        def start(rows: int) -> contextlib.AbstractContextManager[Runner]:
+            from cxrprep.pipeline.build.cluster import connect  # Dask is slow to import.
+
+            return connect(job, rows, start_method)
+
+        yield start
 
 
 def compute(runner: Runner, plan: Plan, todo: Sequence[Item], go: Path, progress: Progress) -> list[str]:

@@ -1,6 +1,9 @@
 """Builds in real processes: crashes, signals, schedulers and file permissions."""
 
+import contextlib
+import multiprocessing
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -122,3 +125,49 @@ def test_a_read_only_cache_is_up_to_date_or_refused_by_name(job):
     assert (idle.returncode, "(0 computed" in idle.stdout) == (0, True)
     assert (refused.returncode, "Error: cannot write to the cache" in refused.stderr) == (1, True)
     assert build(job).computed == 1
+
+
+@pytest.mark.parametrize("scratch", ["short", "too long for a socket" * 6])
+def test_workers_import_nothing_from_the_working_folder_and_none_outlives_the_build(job, tmp_path, scratch):
+    (tmp_path / scratch).mkdir()
+    (tmp_path / "numba.py").write_text("open('imported', 'w')")
+    command = [shutil.which("cxrprep", path=Path(sys.executable).parent), "build", "--source=folder"]
+    command += [f"--root={job.root}", f"--cache={job.cache}", "--features=cxr", "--workers=2"]
+
+    for computed in (12, 0):
+        process = subprocess.Popen(
+            command,
+            cwd=tmp_path,
+            env=os.environ | {"TMPDIR": str(tmp_path / scratch) if scratch != "short" else "/tmp"},
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        process.wait()
+        left = [
+            " ".join(p.info["cmdline"] or ())
+            for p in psutil.process_iter(["cmdline"])
+            if in_session(p, process)
+        ]
+
+        assert f"({computed} computed" in process.communicate()[0]
+        assert not any("forkserver" in each or "spawn_main" in each for each in left)
+    assert not (tmp_path / "imported").exists()
+
+
+def in_session(process, leader):
+    with contextlib.suppress(ProcessLookupError):
+        return os.getsid(process.pid) == leader.pid
+
+
+def test_a_build_leaves_the_programs_own_environment_and_fork_server_alone(job):
+    before, context = dict(os.environ), multiprocessing.get_context("forkserver")
+
+    assert build(replace(job, workers=2)).computed == 12
+
+    assert os.environ == before
+    with context.Pool(1) as pool:
+        assert pool.apply(os.getenv, ["MALLOC_MMAP_THRESHOLD_"]) is None
+        write_folder(job.root, 1, start=12)
+        assert build(replace(job, workers=2)).computed == 1
+        assert pool.apply(sum, [[1, 2]]) == 3
