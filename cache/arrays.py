@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from cxrprep.cache.blocks import Block, Facts, places
+from cxrprep.cache.blocks import Block, Facts, Places
 from cxrprep.cache.recipes import Recipe
 from cxrprep.cache.shelves import Shelf
 from cxrprep.manifests.errors import CacheError
@@ -34,8 +34,7 @@ class FeatureArray:
         self._locate()
 
     def _locate(self) -> None:
-        filed = places(self._shelf.blocks(self.recipe))
-        self._places = [filed.get(entry) for entry in self._entries]
+        self._places = Places(self._shelf.blocks(self.recipe), self._entries)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -106,7 +105,7 @@ class FeatureArray:
 
     def missing(self) -> list[int]:
         """Return the positions of rows that no build has finished, or that are known to be damaged."""
-        return [position for position, place in enumerate(self._places) if place is None]
+        return self._places.missing()
 
     def remedy(self, positions: Iterable[int]) -> str:
         """Return the command that builds these rows."""
@@ -123,9 +122,10 @@ class FeatureArray:
             )
 
     def _facts(self, positions: Sequence[int]) -> list[Facts]:
-        if not all(os.path.exists(block.path) for block in {self._place(i)[0] for i in positions}):
+        found = list(map(self._place, positions))
+        if not all(os.path.exists(block.path) for block in {block for block, _ in found}):
             self._locate()  # gc has moved some rows.
-        found = [self._place(position) for position in positions]
+            found = list(map(self._place, positions))
         receipts = {block: block.facts() for block in {block for block, _ in found}}
         return [receipts[block][row] for block, row in found]
 

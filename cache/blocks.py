@@ -1,9 +1,10 @@
 """Rows that lie at even steps in one file, each with a checksum: a Zarr shard, or an array in a pack."""
 
+import bisect
 import functools
 import itertools
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,10 +82,23 @@ class Block:
         return damaged
 
 
-def places(blocks: Iterable[Block]) -> dict[str, tuple[Block, int]]:
-    """Return each sound entry's block and its position there. Of two rows of one image, the later is taken."""
-    filed: dict[str, tuple[Block, int]] = {}
-    for block in blocks:
-        filed.update(zip(block.entries, zip(itertools.repeat(block), itertools.count()), strict=False))
-    filed.pop("", None)
-    return filed
+class Places:
+    """Where each of some entries lies. Of two rows of one image, the later is taken."""
+
+    def __init__(self, blocks: Sequence[Block], entries: Sequence[str]) -> None:
+        self._blocks = blocks
+        self._starts = [0, *itertools.accumulate(len(block.entries) for block in blocks)]
+        filed = dict(zip(itertools.chain(*(block.entries for block in blocks)), itertools.count()))
+        filed.pop("", None)
+        self._numbers = np.fromiter(map(filed.get, entries, itertools.repeat(-1)), np.int64, len(entries))
+
+    def __getitem__(self, position: int) -> tuple[Block, int] | None:
+        """Return an entry's block and its row there, or None if it has no sound row."""
+        if (number := self._numbers.item(position)) < 0:
+            return None
+        index = bisect.bisect(self._starts, number) - 1
+        return self._blocks[index], number - self._starts[index]
+
+    def missing(self) -> list[int]:
+        """Return the positions of the entries that have no sound row."""
+        return np.flatnonzero(self._numbers < 0).tolist()

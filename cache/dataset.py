@@ -1,9 +1,10 @@
 """A dataset as training and users see it: a manifest, and arrays in the manifest's order."""
 
 import functools
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cxrprep.cache.arrays import FeatureArray
 from cxrprep.cache.commands import build_options
@@ -16,20 +17,22 @@ from cxrprep.manifests.errors import CacheError
 if TYPE_CHECKING:
     import pandas as pd
 
-Row = tuple[Record, int]
+T = TypeVar("T")
 
 
 class Dataset:
     """Rows of one built dataset or of several. It stays as it was opened while later builds go on."""
 
     def __init__(
-        self, shelf: Shelf, name: str, records: Sequence[Record], rows: Sequence[Row] | None = None
+        self, shelf: Shelf, name: str, records: Sequence[Record], rows: Sequence[int] | None = None
     ) -> None:
+        """``rows`` count through the records laid end to end. By default they are all that have not failed."""
         self.name = name
         self.shelf = shelf
         self.records = records
         if rows is None:
-            rows = [(record, row) for record in records for row in _where(record, failed=False)]
+            outcomes = itertools.chain(*(record.outcomes for record in records))
+            rows = [row for row, outcome in enumerate(outcomes) if not outcome.failure]
         self._rows = rows
         self._arrays: dict[str, FeatureArray] = {}
 
@@ -38,10 +41,16 @@ class Dataset:
         """Lay datasets of one cache end to end. A row that two of them share counts once."""
         if len(parts) == 1:
             return parts[0]
-        records = {record.name: record for part in parts for record in part.records}
-        rows = {(record.name, row): (record, row) for part in parts for record, row in part._rows}
-        name = "+".join(part.name for part in parts)
-        return Dataset(parts[0].shelf, name, list(records.values()), list(rows.values()))
+        records = list({record.name: record for part in parts for record in part.records}.values())
+        ends = itertools.accumulate(len(record.outcomes) for record in records)
+        spans = {r.name: range(end - len(r.outcomes), end) for r, end in zip(records, ends, strict=True)}
+        rows = dict.fromkeys(row for part in parts for row in part._select(lambda record: spans[record.name]))
+        return Dataset(parts[0].shelf, "+".join(part.name for part in parts), records, list(rows))
+
+    def _select(self, values_of: Callable[[Record], Iterable[T]]) -> list[T]:
+        """Return a value for each row, given all of each record's."""
+        values = list(itertools.chain(*map(values_of, self.records)))
+        return list(map(values.__getitem__, self._rows))
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -69,15 +78,15 @@ class Dataset:
 
     def column(self, name: str) -> list[str]:
         """Return one column of the manifest, without the time that importing pandas takes."""
-        return [_cell(row, name) for row in self._rows]
+        return self._select(lambda record: _column(record, name))
 
     def failures(self) -> list[dict[str, str]]:
         """Return the rows of `failed`."""
         return [
-            {name: _cell((record, row), name) for name in ("id", "path")}
-            | {"reason": record.outcomes[row].failure}
+            _names(record, row) | {"reason": outcome.failure}
             for record in self.records
-            for row in _where(record, failed=True)
+            for row, outcome in enumerate(record.outcomes)
+            if outcome.failure
         ]
 
     @functools.cached_property
@@ -88,7 +97,7 @@ class Dataset:
         names = dict.fromkeys(name for record in self.records for name in record.listing.columns)
         columns = {name: self.column(name) for name in names}
         if [record.name for record in self.records] != [self.name]:
-            columns[DATASET] = [record.name for record, _ in self._rows]
+            columns[DATASET] = self._select(lambda record: [record.name] * len(record.outcomes))
         return pd.DataFrame(columns, dtype=str)
 
     @functools.cached_property
@@ -101,7 +110,7 @@ class Dataset:
     @functools.cached_property
     def identities(self) -> list[str]:
         """Each row's digest followed by its lung mask's, if it has one; empty until a build has read the row."""
-        return [record.outcomes[row].identity for record, row in self._rows]
+        return self._select(lambda record: [outcome.identity for outcome in record.outcomes])
 
     @functools.cached_property
     def digests(self) -> list[str]:
@@ -128,7 +137,7 @@ class Dataset:
         for recipe in self.recipes(feature):
             if key in (None, recipe.key) and settings.items() <= recipe.settings.items():
                 if recipe.key not in self._arrays:
-                    describe = functools.partial(_describe, self._rows, recipe.key)
+                    describe = functools.partial(_describe, self.records, self._rows, recipe.key)
                     self._arrays[recipe.key] = FeatureArray(self.shelf, recipe, self.identities, describe)
                 return self._arrays[recipe.key]
         raise CacheError(self._lacking(feature, key, settings))
@@ -147,17 +156,20 @@ class Dataset:
         return "\n".join(lines)
 
 
-def _where(record: Record, *, failed: bool) -> list[int]:
-    return [row for row, outcome in enumerate(record.outcomes) if bool(outcome.failure) == failed]
+def _column(record: Record, name: str) -> Sequence[str]:
+    return record.listing.columns.get(name) or [""] * len(record.outcomes)
 
 
-def _cell(row: Row, column: str) -> str:
-    values = row[0].listing.columns.get(column)
-    return values[row[1]] if values else ""
+def _names(record: Record, row: int) -> dict[str, str]:
+    return {name: record.listing.columns[name][row] for name in ("id", "path")}
 
 
-def _describe(rows: Sequence[Row], key: str, position: int) -> dict[str, str]:
-    record, _ = row = rows[position]
+def _describe(records: Sequence[Record], rows: Sequence[int], key: str, position: int) -> dict[str, str]:
+    row = rows[position]
+    for record in records:
+        if row < len(record.outcomes):
+            break
+        row -= len(record.outcomes)
     options = next(version.options for version in record.versions if version.recipe.key == key)
     command = f"{record.listing.command} {options}".strip()
-    return {"dataset": record.name, "id": _cell(row, "id"), "path": _cell(row, "path"), "command": command}
+    return {"dataset": record.name, **_names(record, row), "command": command}

@@ -1,12 +1,13 @@
 """Files that appear whole or not at all, and that know when they are damaged."""
 
 import contextlib
+import gc
 import gzip
 import json
 import os
 import secrets
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -44,15 +45,27 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+@contextlib.contextmanager
+def uncollected() -> Iterator[None]:
+    """Pause the garbage collector, which would walk a large table's rows again and again as they are made."""
+    running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if running:
+            gc.enable()
+
+
 def seal(value: Any) -> bytes:
     """Return ``value`` as gzipped JSON, whose CRC-32 covers every byte of the text."""
     return gzip.compress(json.dumps(value, separators=(",", ":")).encode(), compresslevel=1, mtime=0)
 
 
-def unseal(data: bytes, name: object) -> Any:
-    """Undo `seal`. ``name`` says in the error what was damaged."""
+def unseal(data: bytes, name: object, trim: Callable[[bytes], bytes] = bytes) -> Any:
+    """Undo `seal`. ``name`` says in the error what was damaged, and ``trim`` cuts the checked text before parsing."""
     try:
-        return json.loads(gzip.decompress(data))
+        return json.loads(trim(gzip.decompress(data)))
     except (gzip.BadGzipFile, EOFError, zlib.error, ValueError) as error:
         raise CacheError(f"{name} is damaged ({error}).") from error
 

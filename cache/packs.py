@@ -14,10 +14,10 @@ import numpy as np
 from cxrprep.cache import layout
 from cxrprep.cache.blocks import Block, Facts, checksum
 from cxrprep.cache.dataset import Dataset
-from cxrprep.cache.files import replacing, seal, unseal
+from cxrprep.cache.files import replacing, seal, uncollected, unseal
 from cxrprep.cache.opening import open_each
 from cxrprep.cache.recipes import Recipe
-from cxrprep.cache.records import Listing, Outcome, Record, Version
+from cxrprep.cache.records import Listing, Record, Version, as_outcomes
 from cxrprep.cache.shelves import open_shelf
 from cxrprep.manifests.errors import CacheError
 
@@ -49,13 +49,14 @@ class Pack:
     def names(self) -> list[str]:
         return sorted(self._look(lambda file: list(file["datasets"])))
 
+    @uncollected()
     def record(self, name: str) -> Record:
         fields = self._sealed(f"datasets/{name}/record")
         return Record(
             name=name,
             listing=Listing(**fields["listing"]),
             versions=[Version.from_json(version) for version in fields["versions"]],
-            outcomes=[Outcome._make(outcome) for outcome in fields["outcomes"]],
+            outcomes=list(as_outcomes(fields["outcomes"])),
         )
 
     def _facts(self, key: str) -> Sequence[Facts]:

@@ -1,18 +1,20 @@
 """What a cache knows of a dataset: its rows, the versions of its features, and what became of each row."""
 
 import contextlib
+import itertools
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from cxrprep.cache import layout
-from cxrprep.cache.files import read_sealed, write_sealed
+from cxrprep.cache.files import read_sealed, uncollected, write_sealed
 from cxrprep.cache.recipes import Recipe
 from cxrprep.manifests.errors import CacheError
 
 _SEALED = ".json.gz"
+_FEW_FILES = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +67,11 @@ class Outcome(NamedTuple):
 UNSEEN = Outcome(0, "", "")
 
 
+def as_outcomes(stored: Iterable[Sequence[Any]]) -> Iterator[Outcome]:
+    """Turn JSON's lists into outcomes, with no Python call for each."""
+    return map(tuple.__new__, itertools.repeat(Outcome), stored)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Record:
     """Everything about one dataset but its pixels."""
@@ -98,7 +105,7 @@ class Records:
                 f"{error} Run the build of {self.name} again: it keeps the cached images."
             ) from error
         known = self.outcomes()
-        outcomes = [known.get(stamp, UNSEEN) for stamp in listing.stamps]
+        outcomes = list(map(known.get, listing.stamps, itertools.repeat(UNSEEN)))
         return Record(name=self.name, listing=listing, versions=versions, outcomes=outcomes)
 
     def listing(self) -> Listing:
@@ -143,6 +150,7 @@ class Records:
         """Return the outcome that holds for each stamp."""
         return self._gather()[0]
 
+    @uncollected()
     def _gather(self) -> tuple[dict[str, Outcome], list[Path]]:
         merged: dict[str, Outcome] = {}
         read: list[Path] = []
@@ -151,15 +159,20 @@ class Records:
             read += new
             for path in new:
                 with contextlib.suppress(FileNotFoundError, CacheError):  # Its rows count as not yet built.
-                    for stamp, fields in read_sealed(path).items():
-                        outcome = Outcome._make(fields)
-                        if stamp not in merged or outcome.rank() > merged[stamp].rank():
-                            merged[stamp] = outcome
+                    found = read_sealed(path)
+                    for stamp, outcome in zip(found, as_outcomes(found.values()), strict=True):
+                        if (other := merged.setdefault(stamp, outcome)) is not outcome:
+                            merged[stamp] = max(other, outcome, key=Outcome.rank)
         return merged, read
 
     def add_outcomes(self, outcomes: Mapping[str, Outcome]) -> None:
         """Publish outcomes, after the rows that they speak of."""
         write_sealed(self.folder / "outcomes" / f"{secrets.token_hex(8)}{_SEALED}", outcomes)
+
+    def tidy_outcomes(self) -> None:
+        """Merge the outcomes if their files are many. Adding a few images should not rewrite them all."""
+        if len(self._files("outcomes")) > _FEW_FILES:
+            self.merge_outcomes()
 
     def merge_outcomes(self, keep: Iterable[str] | None = None) -> None:
         """Put all outcomes into one file. Safe beside builds, unless ``keep`` limits it to some stamps."""

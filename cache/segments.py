@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cxrprep.cache.blocks import Block, Facts, checksum
-from cxrprep.cache.files import partial_beside, read_sealed, replacing, seal, sync, write_sealed
+from cxrprep.cache.files import partial_beside, read_sealed, replacing, seal, sync, unseal, write_sealed
 from cxrprep.cache.recipes import Recipe
 from cxrprep.manifests.errors import CacheError
 
@@ -116,6 +116,11 @@ class SegmentWriter:
         shutil.rmtree(self._partial, ignore_errors=True)
 
 
+def _without_facts(receipt: bytes) -> bytes:
+    """Cut out what takes most of the time to parse and is seldom wanted. No JSON string holds a bare quote."""
+    return receipt[: receipt.index(b',"facts":')] + receipt[receipt.rindex(b',"modified":') :]
+
+
 def _facts(folder: Path) -> Sequence[Facts]:
     receipt = read_sealed(folder / RECEIPT)
     return [facts | {"versions": receipt["versions"]} for facts in receipt["facts"]]
@@ -129,7 +134,7 @@ class Segment:
         self._recipe = recipe
         self._shard = folder / _shard_name(recipe)
         try:
-            receipt = read_sealed(folder / RECEIPT)
+            receipt = unseal((folder / RECEIPT).read_bytes(), folder / RECEIPT, _without_facts)
             status = self._shard.stat()
         except FileNotFoundError as error:
             raise CacheError(f"{error.filename} is missing.") from error

@@ -1,10 +1,12 @@
 """A manifest's rows as units of work, each stamped with the state of its files."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import xxhash
 
+from cxrprep.cache.files import uncollected
 from cxrprep.manifests import columns
 from cxrprep.pipeline.readers.options import Request, parse_window
 from cxrprep.pipeline.sources.files import State, look_at
@@ -67,24 +69,22 @@ def list_items(manifest: Mapping[str, Sequence[str]]) -> list[Item]:
     return [Item(*cells) for cells in zip(*(manifest.get(name, blank) for name in _COLUMNS), strict=True)]
 
 
+@uncollected()
 def stamp(root: str, items: Sequence[Item]) -> list[Item]:
     """Stamp each item that has no stamp yet, or whose files have changed since it got one.
 
     The inode number tells apart files of one size and age that have swapped places. FAT and FUSE mounts
     make theirs up afresh, so a new number alone is not taken for a change while a build runs.
     """
-    seen = {
-        path: look_at(root, path) for path in dict.fromkeys(path for item in items for path in item.files)
-    }
+    look = functools.cache(functools.partial(look_at, root))  # The rows of an archive share its file.
     stamped = []
     for item in items:
-        found = [seen[path] for path in item.files]
-        states = tuple(state for state, _ in found)
+        found = list(map(look, item.files))
+        states = tuple([state for state, _ in found])
         if states != item.states:
             cells = item[: len(_COLUMNS)]
-            item = item._replace(
-                states=states, stamp=xxhash.xxh3_128_hexdigest(ascii((cells, found)).encode())
-            )
+            mark = xxhash.xxh3_128_hexdigest(ascii((cells, found)).encode())
+            item = Item._make((*cells, states, mark, item.attempt))
         stamped.append(item)
     return stamped
 

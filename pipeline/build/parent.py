@@ -37,7 +37,7 @@ def environment(changes: Mapping[str, str]) -> Iterator[None]:
 @contextlib.contextmanager
 def warm_parent() -> Iterator[str]:
     """Yield the way to start workers: ``forkserver``, or ``spawn`` where the build cannot have a server of its own."""
-    if sys.platform != "linux" or _server._forkserver_pid is not None or not _start():
+    if sys.platform != "linux" or _server._forkserver_pid or not _start():
         yield "spawn"
         return
     try:

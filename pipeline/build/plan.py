@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cxrprep.cache import layout
+from cxrprep.cache.files import uncollected
 from cxrprep.cache.records import UNSEEN, Listing, Outcome, Records
 from cxrprep.cache.segments import MAX_ROWS
 from cxrprep.cache.store import Store
@@ -55,9 +56,11 @@ class Plan:
         """Notice files that have changed since the plan was made."""
         self.items = items.stamp(str(self.root), self.items)
 
-    def own_rows(self) -> list[int]:
+    def own_rows(self) -> Sequence[int]:
         """Return this part's rows. Files are dealt out in turn, whatever is cached, so parts need not confer."""
         index, count = self.job.part
+        if count == 1:
+            return range(len(self.items))
         turn = {path: i % count for i, path in enumerate(sorted({item.path for item in self.items}))}
         return [row for row, item in enumerate(self.items) if turn[item.path] == index]
 
@@ -81,6 +84,7 @@ class Plan:
         return dict(Counter(self.columns["label"]).most_common())
 
 
+@uncollected()
 def make_plan(job: Job, *, remember: bool = True) -> Plan:
     """Scan the source. With ``remember``, slow scans leave their findings in the cache."""
     from cxrprep.pipeline.sources.scan import scan_source  # pandas loads while the workers get ready.

@@ -163,7 +163,7 @@ def _fill(
             computed += compute(workers, plan, todo, stop.go, progress)
             plan.restamp()
         if workers and not stop.signal:
-            plan.records.merge_outcomes()
+            plan.records.tidy_outcomes()
         return computed, failed, len(todo)
 
 
