@@ -2,8 +2,7 @@
 
 import tempfile
 import time
-import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from scipy import ndimage
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from benchmarks.timing import Result
+from benchmarks.timing import Result, median_seconds
 from cxrprep.train import build_model
 from cxrprep.train.learner import Examples, Fold, Step
 from cxrprep.train.networks.hardware import working_dtype
@@ -103,11 +102,6 @@ def _fit(learner: NetworkLearner, examples: Examples, fold: Fold) -> tuple[float
     return training, len(later) * len(fold.train) / (ends[len(ends)] - ends[1]), ends[1] - start
 
 
-def _second_time(call: Callable[[], object]) -> float:
-    """Return the elapsed time of a call after a warm-up. Processor time would count both threads."""
-    return timeit.repeat(call, number=1, repeat=2)[1]
-
-
 def gpu_row(name: str, folder: Path, quick: bool) -> Result:
     """Time whole epochs of a fold of the paper's size, as the first of five folds of 35 epochs runs them."""
     device, (train, validation) = torch.device("cuda"), (640, 128) if quick else (4620, 1540)
@@ -141,11 +135,17 @@ def cpu_rows(folder: Path, quick: bool) -> Iterator[Result]:
     times = {"training": (len(rows) / rate, len(rows) / theirs)}
 
     model, dtype = build_model(name).eval(), str(working_dtype("auto", device)).removeprefix("torch.")
-    with torch.no_grad():
-        plain = _second_time(lambda: [model(*batch[:2]) for _ in range(steps)])
-    for precision in dict.fromkeys(["float32", dtype]):
-        predictor = NetworkLearner(name, Settings(precision=precision), device).load(folder)
-        times[f"prediction in {precision}"] = _second_time(partial(predictor, examples.inputs, rows)), plain
+    precisions = list(dict.fromkeys(["float32", dtype]))
+    predictors = [NetworkLearner(name, Settings(precision=each), device).load(folder) for each in precisions]
+    plain, *taken = median_seconds(
+        torch.no_grad()(lambda: [model(*batch[:2]) for _ in range(steps)]),
+        *(partial(predictor, examples.inputs, rows) for predictor in predictors),
+        repeats=3,
+        clock=time.perf_counter,
+    )
+    times |= {f"prediction in {each}": (ours, plain) for each, ours in zip(precisions, taken, strict=True)}
+    square = torch.randn(2048, 2048)
+    (product,) = median_seconds(lambda: square @ square, clock=time.perf_counter)
     for work, (ours, plain) in times.items():
         yield Result(
             work=f"{name}, {work}, {len(rows)} images, two CPU threads",
@@ -153,7 +153,8 @@ def cpu_rows(folder: Path, quick: bool) -> Iterator[Result]:
             baseline="float32, eager",
             baseline_seconds=plain,
             target="2x where the processor has bfloat16",
-            note=f"{len(rows) / ours:.1f} images/s; this processor trains in {dtype}",
+            note=f"{len(rows) / ours:.1f} images/s; this processor trains in {dtype}, "
+            f"and multiplies float32 matrices at {2 * 2048**3 / product / 1e9:.0f} GFLOP/s",
         )
 
 

@@ -11,6 +11,7 @@ import zarr
 from benchmarks.commands import median_of_three, run_command
 from benchmarks.timing import Result, median_seconds
 from cxrprep.cache import Dataset, open_dataset
+from cxrprep.cache.files import sync
 from tests.caches import write_dataset
 
 _BATCH = 32
@@ -77,9 +78,26 @@ def _upkeep(data: Dataset, side: int) -> Iterator[Result]:
     yield Result(
         work=f"cxrprep status, {size}", seconds=median_of_three("cxrprep", "status", cache), target="1 s"
     )
-    for arguments in (("verify",), ("pack", f"--out={data.cache.parent / 'pack.h5'}")):
-        seconds = run_command("cxrprep", *arguments, cache).seconds
-        yield Result(
-            work=f"cxrprep {arguments[0]}, {size}", seconds=seconds, note=f"{gigabytes / seconds:.2f} GB/s"
-        )
+    seconds = run_command("cxrprep", "verify", cache).seconds
+    yield Result(work=f"cxrprep verify, {size}", seconds=seconds, note=f"{gigabytes / seconds:.2f} GB/s")
+    yield _pack(data, size)
+    show = run_command("cxrprep", "show", cache, f"--out={data.cache.parent / 'show'}")
+    yield Result(work=f"cxrprep show, {size}", seconds=show.seconds)
     yield Result(work=f"cxrprep gc, {size}", seconds=run_command("cxrprep", "gc", cache).seconds)
+
+
+def _pack(data: Dataset, size: str) -> Result:
+    out = data.cache.parent / "pack.h5"
+    seconds = run_command("cxrprep", "pack", f"--cache={data.cache}", f"--out={out}").seconds
+    out.unlink()
+    started = time.perf_counter()
+    with out.open("wb") as joined:
+        for shard in data.cache.glob("features/*/*/c.*"):
+            joined.write(shard.read_bytes())
+    sync(out)
+    return Result(
+        work=f"cxrprep pack, {size}",
+        seconds=seconds,
+        baseline="joining the shards into one synced file",
+        baseline_seconds=time.perf_counter() - started,
+    )

@@ -19,12 +19,14 @@ class Result:
     """Such as a rate, an error, or the floor that the hardware sets."""
 
 
-def median_seconds(*calls: Callable[[], object], repeats: int = 9) -> list[float]:
-    """Return each call's median processor time after a warm-up. Calls take turns, so drift hits all alike."""
+def median_seconds(
+    *calls: Callable[[], object], repeats: int = 9, clock: Callable[[], float] = time.process_time
+) -> list[float]:
+    """Return each call's median time after a warm-up. Calls take turns, so drift hits all alike."""
     times: list[list[float]] = [[] for _ in calls]
     for _ in range(repeats + 1):
         for call, taken in zip(calls, times, strict=True):
-            start = time.process_time()
+            start = clock()
             call()
-            taken.append(time.process_time() - start)
+            taken.append(clock() - start)
     return [statistics.median(taken[1:]) for taken in times]

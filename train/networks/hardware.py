@@ -1,11 +1,16 @@
-"""What the device is fast at, and what to say when it runs out of memory."""
+"""What the device is fast at, how it should hand out memory, and what to say when that runs out."""
 
 import contextlib
+import ctypes
+import platform
 from collections.abc import Iterator
 
 import torch
 
 from cxrprep.manifests.errors import CxrError
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
+"""Parameters of glibc's ``mallopt``."""
 
 
 def working_dtype(precision: str, device: torch.device) -> torch.dtype:
@@ -27,8 +32,33 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
 
 def inference_batch(size: int, device: torch.device) -> int:
     """Return how many images to predict at once: enough to fill a GPU, or few enough for a CPU's caches."""
-    at_224 = 128 if device.type == "cuda" else max(4, torch.get_num_threads())
+    at_224 = 128 if device.type == "cuda" else max(8, torch.get_num_threads())
     return max(1, min(256, at_224 * 224**2 // size**2))
+
+
+@contextlib.contextmanager
+def reusing_memory(device: torch.device) -> Iterator[None]:
+    """Keep freed memory for the next step on a CPU, and hand it back at the end.
+
+    glibc returns each large tensor's pages at once, and a fifth of a step then goes on faulting them in again.
+    """
+    if device.type != "cpu" or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_MMAP_MAX, 0)
+    libc.mallopt(_TRIM_THRESHOLD, -1)
+    try:
+        yield
+    finally:
+        # glibc no longer tunes its thresholds itself, so they are left where large tensors would take them.
+        for parameter, value in {
+            _MMAP_MAX: 65_536,
+            _MMAP_THRESHOLD: 32 << 20,
+            _TRIM_THRESHOLD: 64 << 20,
+        }.items():
+            libc.mallopt(parameter, value)
+        libc.malloc_trim(0)
 
 
 @contextlib.contextmanager

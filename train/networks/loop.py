@@ -20,7 +20,7 @@ from cxrprep.manifests.errors import CxrError, InputError
 from cxrprep.train.learner import History, Indices, Step
 from cxrprep.train.networks import distributed
 from cxrprep.train.networks.checkpoint import read_tensors, require_same, write_tensors
-from cxrprep.train.networks.hardware import inference_batch
+from cxrprep.train.networks.hardware import inference_batch, reusing_memory
 from cxrprep.train.networks.images import Images, in_batches
 from cxrprep.train.networks.step import Stepper
 
@@ -133,7 +133,8 @@ def train(stepper: Stepper, images: Images, course: Course, progress: Callable[[
     due = time.monotonic() + CHECKPOINT_SECONDS
     for epoch in range(len(history), course.epochs):
         history.append({"stage": course.stage, "step": epoch + 1})
-        history[-1] |= _train_epoch(stepper, images, course, epoch, progress)
+        with reusing_memory(stepper.device):
+            history[-1] |= _train_epoch(stepper, images, course, epoch, progress)
         if distributed.rank() > 0:
             continue
         if validation:

@@ -30,9 +30,9 @@ class Network(nn.Module):
         self.register_buffer("deviation", torch.ones(features, 3))
 
     def place(self, device: torch.device, dtype: torch.dtype) -> None:
-        """Move to ``device``, in the memory layout in which it is fastest at ``dtype``."""
-        # On the tiny last maps of a small input, a CPU's channels-last convolution mostly reorders weights.
-        small = device.type == "cpu" and dtype == torch.float32 and self.size <= 64
+        """Move to ``device``, in the memory layout in which it is fastest at ``dtype`` in its present mode."""
+        # On the tiny last maps of a small training batch, a CPU's channels-last convolution mostly reorders weights.
+        small = self.training and device.type == "cpu" and dtype == torch.float32 and self.size <= 64
         self.layout = torch.contiguous_format if small else torch.channels_last
         self.to(device, memory_format=self.layout)  # type: ignore[call-overload]
 

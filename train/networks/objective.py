@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import torch.nn.functional as F
 from numpy.typing import NDArray
-from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -39,6 +38,8 @@ def warmup_cosine(done: NDArray[np.float64], warmup: float) -> NDArray[np.float6
 
 def validation_auc(scores: Tensor, targets: Tensor) -> dict[str, float]:
     """Return the mean one-vs-rest AUC over the columns that have both answers, or nothing if none has."""
+    from sklearn.metrics import roc_auc_score  # Prediction would wait a second for it.
+
     mixed = (targets.amin(dim=0) < targets.amax(dim=0)).nonzero().flatten()
     areas = [roc_auc_score(targets[:, column].numpy(), scores[:, column].numpy()) for column in mixed]
     return {"validation_auc": float(np.mean(areas))} if areas else {}

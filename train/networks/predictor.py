@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from cxrprep.train.learner import Indices, Rows
 from cxrprep.train.models.classifier import Classifier
 from cxrprep.train.networks.gradcam import grad_cam
-from cxrprep.train.networks.hardware import autocast, explaining_memory, inference_batch
+from cxrprep.train.networks.hardware import autocast, explaining_memory, inference_batch, reusing_memory
 from cxrprep.train.networks.images import in_batches, stream
 from cxrprep.train.networks.network import Network, probabilities
 
@@ -38,8 +38,8 @@ class NetworkPredictor:
         device: torch.device,
         dtype: torch.dtype,
     ) -> None:
-        module.network.place(device, dtype)
         self.module = module.eval()
+        module.network.place(device, dtype)
         self.features, self.classes, self.device, self.dtype = features, classes, device, dtype
 
     @torch.no_grad()
@@ -55,7 +55,10 @@ class NetworkPredictor:
         rows = np.asarray(rows)
         places = in_batches(np.arange(len(rows)), inference_batch(self.module.network.size, self.device))
         batches = stream([inputs[name] for name in self.features], (rows[p] for p in places), self.device)
-        with explaining_memory(self.device, "Free some, or choose another --device."):
+        with (
+            explaining_memory(self.device, "Free some, or choose another --device."),
+            reusing_memory(self.device),
+        ):
             return [work(cached, place) for cached, place in zip(batches, places, strict=True)]
 
 
