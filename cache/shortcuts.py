@@ -154,8 +154,12 @@ def given_away_by_source(sources: ArrayLike, labels: ArrayLike, folds: Folds) ->
 def block_means(images: NDArray[Any], grid: int) -> NDArray[np.float32]:
     """Reduce square images (n, side, side) to (n, grid, grid), where ``grid`` divides ``side``."""
     block = images.shape[-1] // grid
-    averaging = np.eye(grid, dtype=np.float32).repeat(block, axis=1) / block
-    return averaging @ images @ averaging.T
+    # Adding bytes as whole numbers, and one product for all the images, are each several times quicker.
+    bands = images.reshape(-1, block, grid * block).sum(
+        axis=1, dtype=np.promote_types(images.dtype, np.uint16)
+    )
+    averaging = np.eye(grid, dtype=np.float32).repeat(block, axis=0) / block**2
+    return (bands.astype(np.float32, copy=False) @ averaging).reshape(-1, grid, grid)
 
 
 def pixel_summaries(*datasets: "Dataset") -> dict[str, NDArray[np.float32]]:
