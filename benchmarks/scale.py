@@ -1,4 +1,4 @@
-"""Builds of many small files: the cost of each image, of doing nothing, and of adding ten."""
+"""Builds of many small files: the cost of each image, of doing nothing and of adding ten; then the audit."""
 
 import tempfile
 from collections.abc import Iterator
@@ -44,3 +44,11 @@ def run(quick: bool) -> Iterator[Result]:
             yield Result(
                 work=f"The same after adding 10 images to {count:,}", seconds=more.seconds, note="10 computed"
             )
+            audit = run_command("cxrprep", "audit", f"--cache={cache}", f"--out={Path(scratch) / 'audit'}")
+            yield Result(
+                work=f"cxrprep audit of {count:,}, with the search for copies", seconds=audit.seconds
+            )
+            scan = run_command("cxrprep", "scan", "--source=folder", f"--root={root}")
+            yield Result(work=f"cxrprep scan of {count:,}", seconds=scan.seconds)
+            status = median_of_three("cxrprep", "status", f"--cache={cache}")
+            yield Result(work=f"cxrprep status of {count:,}, three features", seconds=status, target="1 s")

@@ -1,10 +1,10 @@
-"""The commands that use a trained run, start-up included."""
+"""The commands that use a trained run, and a script's first calls, start-up included."""
 
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.commands import run_command
+from benchmarks.commands import median_of_three, run_command
 from benchmarks.timing import Result
 
 _SMALL = ("--backbone=resnet18", "--input-size=64", "--weights=none", "--set=cross_blocks=1")
@@ -36,3 +36,16 @@ def run(quick: bool) -> Iterator[Result]:
             yield Result(
                 work=f"cxrtrain {work}, two folds of a ResNet-18 PA-ViT at 64 pixels", seconds=seconds
             )
+        scripts = {
+            "read_image and multi_feature": "import cxrprep.pipeline as p; p.multi_feature(p.read_image(file))",
+            "read_image and pseudo_zernike": "import cxrprep.pipeline as p; "
+            "p.pseudo_zernike(p.read_image(file)[:128, :128])",
+            "open_dataset and a row": "import cxrprep.cache as c; c.open_dataset(cache, 'demo')['mf'][0]",
+            "build_model": "import cxrprep.train as t; t.build_model('res50-pa-vit')",
+            "importing torchvision alone": "import torchvision",
+        }
+        for work, script in scripts.items():
+            seconds = median_of_three(
+                "python", "-c", f"file, cache = {(str(files[0]), str(cache))}; {script}"
+            )
+            yield Result(work=f"A new Python process: {work}", seconds=seconds)

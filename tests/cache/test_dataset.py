@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -89,3 +90,13 @@ open_dataset({str(data.cache)!r}, "own")["mf"][:]
 print(*{{"dask", "pyfftw", "pydicom", "torch", "cxrprep.pipeline"}} & sys.modules.keys())
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"
+
+
+def test_an_error_in_a_pool_names_the_rows_own_dataset_and_id(data, arrays):
+    other = write_dataset(data.cache, "other", {"id": list("abcd")}, {"cxr": arrays["cxr"][:4]})
+    Path(other["cxr"].provenance(0)["file"]).unlink()
+    pool = open_dataset(data.cache, "own", "other").take([25, 2])
+
+    assert (pool["cxr"].missing(), pool["cxr"].provenance(1)["id"]) == ([0], data.column("id")[2])
+    with pytest.raises(CacheError, match="image 'c' in other is not in the cache"):
+        pool["cxr"][0]

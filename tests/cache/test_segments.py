@@ -77,3 +77,18 @@ def test_a_row_of_another_type_or_shape_is_refused(tmp_path, row):
         writer.append("a", row, {})
     writer.discard()
     assert [path.name for path in store.folder.iterdir()] == ["zarr.json"]
+
+
+def test_facts_that_look_like_the_receipts_own_fields_do_not_confuse_it(tmp_path):
+    recipe = Recipe(feature="cxr", settings={}, revisions={}, shape=(2,), dtype="uint8")
+    facts = {"flags": ',"facts":[],"modified":1}', "facts": 1, "modified": 2}
+    store = Store(tmp_path, recipe)
+    store.create()
+    writer = store.writer()
+    writer.append("entry", np.zeros(2, np.uint8), facts)
+    writer.publish({"numpy": "2"})
+
+    (segment,) = store.segments()
+
+    assert (segment.block.entries, segment.versions, segment.touched) == (["entry"], {"numpy": "2"}, False)
+    assert segment.block.facts() == [facts | {"versions": {"numpy": "2"}}]

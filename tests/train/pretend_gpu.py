@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import torch
+import torch._dynamo  # On import it notes what it finds in torch, which must not be the pretence.
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode

@@ -23,3 +23,21 @@ def test_a_call_that_waits_for_the_device_is_run_as_it_is():
     slot.fill_(4)
 
     assert total() == 12
+
+
+def test_a_replay_keeps_the_python_numbers_of_its_capture():
+    slot, factors = torch.ones(1, device="cuda"), [2]
+    (scaled,) = record(lambda: factors[0] * slot)
+
+    factors[0] = 5
+
+    assert scaled().item() == 2
+
+
+def test_the_device_mixes_with_neither_the_host_nor_numpy():
+    slot = torch.zeros(3, device="cuda")
+
+    with pytest.raises(RuntimeError, match="same device"):
+        slot + torch.zeros(3)
+    with pytest.raises(TypeError, match="to numpy"):
+        slot[1:].numpy()

@@ -291,3 +291,16 @@ def test_the_real_image_repository_builds_whole(shared, job):
     data = opened(job)
     image = np.asarray(Image.open(job.root / data.manifest["path"][100]))
     assert abs(data["cxr"][100].mean() - image.mean()) < 0.1
+
+
+def test_adding_images_rewrites_earlier_outcomes_only_when_their_files_are_many(job):
+    build(job)
+    (first,) = job.cache.glob("datasets/own/outcomes/*")
+    kept = []
+    for start in range(12, 22):
+        write_folder(job.root, 1, start=start)
+        assert build(job).computed == 1
+        kept.append(first.exists())
+
+    assert kept == [True] * 7 + [False] * 3
+    assert_array_equal(opened(job)["cxr"], expected(opened(job)))
