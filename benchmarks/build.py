@@ -85,8 +85,13 @@ def more_cores(images_a_core: int) -> Iterator[Result]:
         command(1, 1)  # Compiles, on a fresh install.
         start_up = command(1, 1)
         sample = min(count, 2 * images_a_core)
-        alone = start_up + (command(1, sample) - start_up) * count / sample
-        together = command(cores, count)
+        pairs = [
+            (start_up + (command(1, sample) - start_up) * count / sample, command(cores, count))
+            for _ in range(3)
+        ]
+    pairs.sort(key=lambda pair: pair[0] / pair[1])
+    alone, together = pairs[1]
+    ratios = ", ".join(f"{one / many:.2f}x" for one, many in pairs)
     yield Result(work="cxrprep build of one raw DICOM, start-up included", seconds=start_up)
     yield Result(
         work=f"cxrprep build of {count:,} raw DICOMs on {cores} cores, start-up included",
@@ -94,5 +99,6 @@ def more_cores(images_a_core: int) -> Iterator[Result]:
         baseline="one worker" if sample == count else f"one worker, scaled from {sample:,} images",
         baseline_seconds=alone,
         target="1.85x on 2; 12x on 16",
-        note=f"{count / together:,.0f} images/s; {(alone - start_up) / (together - start_up):.2f}x without start-up",
+        note=f"the middle of {ratios}; {count / together:,.0f} images/s; "
+        f"{(alone - start_up) / (together - start_up):.2f}x without start-up",
     )

@@ -41,7 +41,11 @@ class Dataset:
         """Lay datasets of one cache end to end. A row that two of them share counts once."""
         if len(parts) == 1:
             return parts[0]
-        records = list({record.name: record for part in parts for record in part.records}.values())
+        named: dict[str, Record] = {}
+        for record in (record for part in parts for record in part.records):
+            if named.setdefault(record.name, record).listing != record.listing:
+                raise CacheError(f"a build changed {record.name} while it was being opened. Open it again.")
+        records = list(named.values())
         ends = itertools.accumulate(len(record.outcomes) for record in records)
         spans = {r.name: range(end - len(r.outcomes), end) for r, end in zip(records, ends, strict=True)}
         rows = dict.fromkeys(row for part in parts for row in part._select(lambda record: spans[record.name]))

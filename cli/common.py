@@ -26,9 +26,8 @@ class Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         # A large manifest is a million small objects, which the collector would otherwise walk again and again.
         gc.set_threshold(100_000)
-        atexit.register(
-            gc.freeze
-        )  # Python's last collections take up to a second, to free what exiting frees.
+        # Python's last collections take a third of a second, to free what exiting frees anyway.
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

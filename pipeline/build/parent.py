@@ -16,6 +16,8 @@ WORKER_ENVIRONMENT = {
     # Dask's default hands memory back after every image, and each page must then be faulted in again.
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    # A worker has one busy thread. In an arena of its own, its files landed at an address that AMD copies to slowly.
+    "MALLOC_ARENA_MAX": "1",
 }
 
 # A program has one fork server, and multiprocessing has no public way to ask after it or to stop it.

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cxrprep.cache import layout
-from cxrprep.cache.files import uncollected
 from cxrprep.cache.records import UNSEEN, Listing, Outcome, Records
 from cxrprep.cache.segments import MAX_ROWS
 from cxrprep.cache.store import Store
@@ -84,7 +83,6 @@ class Plan:
         return dict(Counter(self.columns["label"]).most_common())
 
 
-@uncollected()
 def make_plan(job: Job, *, remember: bool = True) -> Plan:
     """Scan the source. With ``remember``, slow scans leave their findings in the cache."""
     from cxrprep.pipeline.sources.scan import scan_source  # pandas loads while the workers get ready.

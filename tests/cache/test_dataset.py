@@ -100,3 +100,10 @@ def test_an_error_in_a_pool_names_the_rows_own_dataset_and_id(data, arrays):
     assert (pool["cxr"].missing(), pool["cxr"].provenance(1)["id"]) == ([0], data.column("id")[2])
     with pytest.raises(CacheError, match="image 'c' in other is not in the cache"):
         pool["cxr"][0]
+
+
+def test_two_states_of_one_dataset_are_not_pooled(data, arrays):
+    later = write_dataset(data.cache, "own", {"id": list("abcd")}, {"cxr": arrays["cxr"][:4]})
+
+    with pytest.raises(CacheError, match="a build changed own"):
+        data.pool([data, later])
