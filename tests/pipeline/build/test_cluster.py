@@ -161,6 +161,7 @@ def in_session(process, leader):
 
 
 def test_a_build_leaves_the_programs_own_environment_and_fork_server_alone(job):
+    job.processes()  # Imports joblib, which sets a variable of its own.
     before, context = dict(os.environ), multiprocessing.get_context("forkserver")
 
     assert build(replace(job, workers=2)).computed == 12
