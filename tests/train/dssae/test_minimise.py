@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.nn.utils import parameters_to_vector
 
-from benchmarks.dssae import autograd_loss, synthetic_moments, train_fold
+from benchmarks.dssae import autograd_loss, minimise_plainly, synthetic_moments, train_fold
 from cxrprep.train.dssae import arithmetic
 from cxrprep.train.dssae.arithmetic import Arithmetic
 from cxrprep.train.dssae.minimise import minimise
@@ -52,3 +52,15 @@ def test_a_gpu_ends_each_stage_where_the_cpu_does(gpu, half, monkeypatch):
     on_gpu = train_fold(moments.to(gpu), labels.to(gpu), 5, minimise)
 
     assert on_gpu.losses == pytest.approx(train_fold(moments, labels, 5, minimise).losses, rel=0.05)
+
+
+TOO_SLOW_TO_PRETEND = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a real GPU")
+
+
+@pytest.mark.parametrize("variants", [1, pytest.param(50, marks=TOO_SLOW_TO_PRETEND)])
+def test_a_gpu_follows_float32_autograd(gpu, variants):
+    data = [part.to(gpu) for part in synthetic_moments(1152, variants, torch.device("cpu"))]
+
+    ours, plain = (train_fold(*data, 10, minimiser) for minimiser in (minimise, minimise_plainly))
+
+    assert ours.losses[0] == pytest.approx(plain.losses[0], rel=0.1)
