@@ -1,14 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint docs bench
 
 install: .venv/.dev
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-# One stamp for each extra: .venv/.train, .venv/.dev, .venv/.bench
+# One stamp for each extra: .venv/.train, .venv/.dev, .venv/.docs, .venv/.bench
 .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@
@@ -22,14 +22,18 @@ demo: .venv/.train
 	$(BIN)/cxrtrain run --dataset demo --cache demo/cache --out demo/dssae --folds 2 --model dssae \
 		--epochs 100 --set optimizer=adam
 
+# The processes already fill the cores, and threads within them would only wait for each other.
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	PYTHONPATH=tools/lint $(BIN)/lint-imports
+	$(BIN)/lint-imports
+
+docs: .venv/.docs
+	$(BIN)/mkdocs build --strict
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks

@@ -4,45 +4,47 @@ import bisect
 import functools
 import itertools
 import os
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import google_crc32c
 import numpy as np
+from fastcrc import crc32
 from numpy.typing import NDArray
 
-Facts = dict[str, Any]
+ReadFacts = dict[str, Any]
 """How one image was read: its decoder, window, inversion and so on."""
 
-_CHECK_BYTES = 1 << 20
+_READ_BYTES = 1 << 20
 
 
 def checksum(data: bytes | NDArray[np.uint8]) -> int:
-    """Return the CRC-32C, as Zarr's ``crc32c`` codec defines it."""
-    return int(google_crc32c.value(data))
+    """Return the CRC-32C, as Zarr's ``crc32c`` codec defines it. fastcrc takes half the time of Zarr's own."""
+    return crc32.iscsi(data)  # type: ignore[arg-type]  # NumPy's stubs are no buffers before Python 3.12.
+
+
+def row_checksums(rows: NDArray[Any]) -> list[int]:
+    """Return the `checksum` of each row of an array."""
+    return list(map(checksum, rows.reshape(len(rows), -1).view(np.uint8)))
 
 
 class _OpenFile:
     """Closes when the last reader lets go. Reads name their offset, so threads and forks can share it."""
 
     def __init__(self, path: str) -> None:
-        self.file = open(path, "rb", buffering=0)  # noqa: SIM115
-        self.descriptor = self.file.fileno()
-
-    def __del__(self) -> None:
-        if hasattr(self, "file"):
-            self.file.close()
+        self.descriptor = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self.descriptor).atexit = False
 
 
 @functools.lru_cache(maxsize=128)  # Opening is slow on network file systems, and macOS allows 256 open files.
-def _opened(path: str, _generation: int) -> _OpenFile:
+def _open_shared(path: str, _generation: int) -> _OpenFile:
     return _OpenFile(path)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Block:
-    """Where a run of rows lies, and what its receipt says of them."""
+    """Where consecutive rows lie, and what its receipt says of them."""
 
     path: str
     generation: int
@@ -52,11 +54,11 @@ class Block:
     entries: Sequence[str]
     """What each row is filed under; empty for a row that is known to be damaged."""
     checksums: Sequence[int]
-    facts: Callable[[], Sequence[Facts]]
+    facts: Callable[[], Sequence[ReadFacts]]
 
     def _fill(self, row: int, out: NDArray[np.uint8]) -> bool:
         try:
-            file = _opened(self.path, self.generation)
+            file = _open_shared(self.path, self.generation)
             return os.preadv(file.descriptor, [out.data], self.start + row * self.stride) == out.size
         except PermissionError:
             raise
@@ -64,33 +66,33 @@ class Block:
             return False
 
     def read(self, row: int, out: NDArray[np.uint8]) -> bool:
-        """Fill ``out`` with a row's bytes, and say whether they are the ones that the receipt promises."""
+        """Fill ``out`` with a row's bytes, and say whether they are the ones that the receipt records."""
         return self._fill(row, out) and checksum(out) == self.checksums[row]
 
     def damaged_rows(self, row_bytes: int) -> list[int]:
         """Read every row, and return those that fail their checksum."""
-        step = max(1, _CHECK_BYTES // self.stride)
+        step = max(1, _READ_BYTES // self.stride)
         buffer = np.empty((step, self.stride), np.uint8)
         damaged: list[int] = []
         for first in range(0, len(self.entries), step):
-            promised = np.array(self.checksums[first : first + step], "<u4")
-            rows = buffer[: len(promised)]
-            sound = self._fill(first, rows) & (promised == [checksum(row) for row in rows[:, :row_bytes]])
+            expected = np.array(self.checksums[first : first + step], "<u4")
+            rows = buffer[: len(expected)]
+            sound = self._fill(first, rows) & (expected == [checksum(row) for row in rows[:, :row_bytes]])
             if self.stride > row_bytes:  # A shard keeps each checksum after its row, for other Zarr readers.
-                sound &= promised == rows[:, row_bytes:].view("<u4")[:, 0]
+                sound &= expected == rows[:, row_bytes:].view("<u4")[:, 0]
             damaged += (first + np.flatnonzero(~sound)).tolist()
         return damaged
 
 
-class Places:
-    """Where each of some entries lies. Of two rows of one image, the later is taken."""
+class RowIndex:
+    """The block and row of each of some entries. Of two rows of one image, the later is taken."""
 
     def __init__(self, blocks: Sequence[Block], entries: Sequence[str]) -> None:
         self._blocks = blocks
         self._starts = [0, *itertools.accumulate(len(block.entries) for block in blocks)]
-        filed = dict(zip(itertools.chain(*(block.entries for block in blocks)), itertools.count()))
-        filed.pop("", None)
-        self._numbers = np.fromiter(map(filed.get, entries, itertools.repeat(-1)), np.int64, len(entries))
+        number_of = dict(zip(itertools.chain(*(block.entries for block in blocks)), itertools.count()))
+        number_of.pop("", None)
+        self._numbers = np.fromiter(map(number_of.get, entries, itertools.repeat(-1)), np.int64, len(entries))
 
     def __getitem__(self, position: int) -> tuple[Block, int] | None:
         """Return an entry's block and its row there, or None if it has no sound row."""

@@ -1,18 +1,29 @@
-"""Where things lie in a cache folder, and the version of that arrangement."""
+"""Where things lie in a cache folder, and the number of that format."""
 
 import os
 import re
 from pathlib import Path
 
+from cxrprep.cache import ownership
+from cxrprep.cache.outputs import CACHE
 from cxrprep.manifests.errors import CacheError, InputError
 
-FORMAT = 1
-MARKER = "CXRPREP-FORMAT-"
-"""Followed by the version, this names an empty file: there is nothing in it to damage or to write by halves."""
+FORMAT = 2
+"""What is written. Format 1 has command text in place of options, and read facts inside each receipt."""
+READABLE_FORMATS = (FORMAT, 1)
+MARKER = CACHE.marker.removesuffix(str(FORMAT))
+"""With a format's number, the name of an empty file, which cannot be damaged or half written.
+
+A cache has a marker for each format that it holds files of.
+"""
 
 MEMO = "memo"
 NAME = re.compile(r"\w[\w.+-]{0,99}")
-KEY = re.compile(r"[a-z]\w*-[0-9a-f]{12}")
+
+
+def cache_path(cache: str | os.PathLike[str] | None) -> Path:
+    """Return the cache that was given; for None, ``$CXRPREP_CACHE``, else ``cxr-cache``."""
+    return Path(os.environ.get("CXRPREP_CACHE") or "cxr-cache" if cache is None else cache)
 
 
 def store_folder(cache: Path, key: str = "") -> Path:
@@ -26,7 +37,9 @@ def dataset_folder(cache: Path, name: str = "") -> Path:
 
 
 def memo_folder(cache: Path, topic: str) -> Path | None:
-    """Return a folder for results that can be worked out again, or None for a pack or a read-only cache."""
+    """Return a folder for results that can be worked out again, or None unless ``cache`` is a writable cache."""
+    if not is_cache(cache):
+        return None
     folder = cache / MEMO / topic
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -46,14 +59,14 @@ def check_name(name: str) -> None:
 
 def check_format(found: object, cache: Path) -> None:
     """Refuse a cache or pack that a later release wrote."""
-    if str(found) != str(FORMAT):
+    if str(found) not in map(str, READABLE_FORMATS):
         raise CacheError(
-            f"{cache} has format {found}, and this cxrprep reads format {FORMAT}. Upgrade cxrprep."
+            f"{cache} has format {found}, and this cxrprep reads up to {FORMAT}. Upgrade cxrprep."
         )
 
 
 def is_cache(cache: Path) -> bool:
-    """Say whether ``cache`` is a cache folder. One of another format is an error."""
+    """Say whether ``cache`` is a cache folder. One of a later format is an error."""
     markers = list(cache.glob(f"{MARKER}*"))
     for marker in markers:
         check_format(marker.name.removeprefix(MARKER), cache)
@@ -61,7 +74,12 @@ def is_cache(cache: Path) -> bool:
 
 
 def create(cache: Path) -> None:
-    """Make ``cache`` a cache folder, if it is not one yet. Any number of jobs may do so at once."""
+    """Make a new or empty folder a cache, if it is not one yet. Any number of jobs may do so at once."""
     if not is_cache(cache):
-        cache.mkdir(parents=True, exist_ok=True)
-        (cache / f"{MARKER}{FORMAT}").touch()
+        ownership.claim(cache, CACHE)
+
+
+def declare_format(cache: Path) -> None:
+    """Add the marker of `FORMAT` before writing a file that earlier releases cannot read, so that they refuse."""
+    if not (cache / CACHE.marker).exists():
+        (cache / CACHE.marker).touch()

@@ -1,7 +1,7 @@
-"""Signs that a build or gc is at work, so that the two keep out of each other's way.
+"""Leases, which say that a build or gc is at work, so that the two keep out of each other's way.
 
-Each puts up its own sign before it looks for the other's, so at least one of them sees the other.
-Builds never wait for each other, and no row's correctness rests on a sign.
+Each takes its own lease before it looks for the other's, so at least one of them sees the other.
+Builds never wait for each other, and no row's correctness rests on a lease.
 """
 
 import contextlib
@@ -16,25 +16,27 @@ from pathlib import Path
 
 import psutil
 
+from cxrprep.cache.outputs import LEASE
 from cxrprep.manifests.errors import CacheError
 
+_FOLDER = "running"
 _HEARTBEAT_SECONDS = 15
-_SILENT_SECONDS = 600
-"""A sign from another machine that has not been renewed for this long was left by a killed job."""
+_EXPIRY_SECONDS = 600
+"""A lease from another machine that has not been renewed for this long was left by a killed job."""
 
 
-def lease_folder(cache: Path) -> Path:
-    """Return the folder of all signs."""
-    return cache / "running"
+def list_leases(cache: Path) -> list[Path]:
+    """Return every lease, live or not, and nothing else that lies in their folder."""
+    return [path for path in (cache / _FOLDER).glob("*") if LEASE.fullmatch(path.name)]
 
 
 def is_live(lease: Path) -> bool:
-    """Say whether the process that put up a sign may still be running."""
+    """Say whether the process that took a lease may still be running."""
     try:
         _, host, pid, _ = lease.name.split("@")
         if host == socket.gethostname() and not psutil.pid_exists(int(pid)):
             return False
-        return time.time() - lease.stat().st_mtime < _SILENT_SECONDS
+        return time.time() - lease.stat().st_mtime < _EXPIRY_SECONDS
     except (ValueError, FileNotFoundError):
         return False
 
@@ -47,18 +49,18 @@ def _renew(lease: Path, ended: threading.Event) -> None:
 
 @contextlib.contextmanager
 def hold(cache: Path, kind: str) -> Iterator[Path]:
-    """Put up a sign for a ``build`` or a ``gc``, and yield its folder, which the holder may use for notes."""
-    lease = lease_folder(cache) / f"{kind}@{socket.gethostname()}@{os.getpid()}@{secrets.token_hex(4)}"
+    """Take a lease for a ``build`` or a ``gc``, and yield its folder, which the holder may use for its own files."""
+    lease = cache / _FOLDER / f"{kind}@{socket.gethostname()}@{os.getpid()}@{secrets.token_hex(4)}"
     lease.mkdir(parents=True)
     ended = threading.Event()
     threading.Thread(target=_renew, args=(lease, ended), daemon=True).start()
     try:
-        for other in lease.parent.glob("*@*" if kind == "gc" else "gc@*"):
-            if other != lease and is_live(other):
+        for other in list_leases(cache):
+            if other != lease and (kind == "gc" or other.name.startswith("gc@")) and is_live(other):
                 work, host, pid, _ = other.name.split("@")
                 raise CacheError(
-                    f"a {work} is running in {cache} (process {pid} on {host}). Run the {kind} when it has ended; "
-                    f"if it was killed, its sign lapses within {_SILENT_SECONDS // 60} minutes."
+                    f"A {work} is running in {cache} (process {pid} on {host}). Run the {kind} when it has ended; "
+                    f"if it was killed, its lease expires within {_EXPIRY_SECONDS // 60} minutes."
                 )
         yield lease
     finally:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from cxrprep.cache import layout, segments
+from cxrprep.cache import layout, ownership, segments
+from cxrprep.cache.outputs import SEGMENT
 from cxrprep.cache.recipes import Recipe
 from cxrprep.cache.segments import Segment, SegmentWriter
 from cxrprep.manifests.errors import CacheError
@@ -17,6 +18,7 @@ class Store:
     """Rows are filed by the content of their image, so moved or repeated images are computed once."""
 
     def __init__(self, cache: Path, recipe: Recipe) -> None:
+        self._cache = cache
         self.recipe = recipe
         self.folder = layout.store_folder(cache, recipe.key)
         self.broken: dict[Path, str] = {}
@@ -26,12 +28,16 @@ class Store:
 
     def create(self) -> None:
         """Make the group, or mend its metadata."""
-        attributes = {"format": layout.FORMAT, "recipe": self.recipe.to_json()}
+        segments.restore(self.folder / "zarr.json", *map(self._metadata, layout.READABLE_FORMATS))
+
+    def _metadata(self, format_number: int) -> bytes:
+        attributes = {"format": format_number, "recipe": self.recipe.to_json()}
         group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-        segments.restore(self.folder / "zarr.json", json.dumps(group, indent=2, sort_keys=True).encode())
+        return json.dumps(group, indent=2, sort_keys=True).encode()
 
     def writer(self) -> SegmentWriter:
         """Start a new segment."""
+        layout.declare_format(self._cache)
         return SegmentWriter(self.folder, self.recipe)
 
     def _open(self, skip: set[str]) -> Iterator[Segment]:
@@ -40,7 +46,9 @@ class Store:
                 try:
                     yield Segment(folder, self.recipe)
                 except CacheError as error:
-                    self.broken[folder] = str(error)
+                    # A folder with only the user's files left in it is no segment.
+                    if ownership.own_files(folder, SEGMENT) or not folder.exists():
+                        self.broken[folder] = str(error)
 
     def segments(self) -> list[Segment]:
         """Open every sound segment, in an order that is the same for all readers."""
@@ -53,12 +61,12 @@ class Store:
     def entries(self, *, inspect: bool = False) -> set[str]:
         """Return what is filed here. Later calls read new receipts only.
 
-        With ``inspect``, first check each shard that has been touched since it was written.
+        With ``inspect``, first check each shard that has been touched since it was written, or has lost its facts.
         """
         for segment in self._open(self._seen):
             if inspect:
                 segment.restore_metadata()
-                if segment.touched:
+                if segment.touched or not segment.has_sound_facts():
                     segment.check()
             self._entries.update(filter(None, segment.block.entries))
             self._seen.add(segment.folder.name)

@@ -1,13 +1,14 @@
 """Options and error handling that both commands share."""
 
-import atexit
-import gc
+import io
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
+from cxrprep.manifests.cores import limit_threads
 from cxrprep.manifests.errors import CxrError
 
 cache_option = click.option(
@@ -24,10 +25,10 @@ class Group(click.Group):
     """Reports what the user can put right as one message, without a traceback."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        # A large manifest is a million small objects, which the collector would otherwise walk again and again.
-        gc.set_threshold(100_000)
-        # Python's last collections take a third of a second, to free what exiting frees anyway.
-        atexit.register(gc.freeze)
+        """Run the sub-command."""
+        if isinstance(sys.stdout, io.TextIOWrapper):  # As stderr does, for file names that are not UTF-8.
+            sys.stdout.reconfigure(errors="backslashreplace")
+        limit_threads()
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

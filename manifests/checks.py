@@ -2,13 +2,20 @@
 
 import pandas as pd
 
-from cxrprep.manifests.columns import FINDINGS, FRAME, MEMBER, REQUIRED
+from cxrprep.manifests.columns import FRAME, MEMBER, REQUIRED
 from cxrprep.manifests.errors import InputError
+from cxrprep.manifests.vocabulary import is_finding_column
 
 
 def text_column(table: pd.DataFrame, name: str) -> pd.Series:
     """Return a column, or empty cells where the table has none of that name."""
     return table[name].fillna("") if name in table else pd.Series("", index=table.index, dtype=str)
+
+
+def image_files(rows: pd.DataFrame) -> list[str]:
+    """Return the file of each row's image: its name in an archive if it lies in one, else its path."""
+    member = text_column(rows, MEMBER)
+    return member.mask(member == "", text_column(rows, "path")).tolist()
 
 
 def locations(table: pd.DataFrame) -> list[str]:
@@ -26,7 +33,7 @@ def as_manifest(table: pd.DataFrame, source: str) -> pd.DataFrame:
     An id defaults to the image's location. A row that is repeated whole counts once.
     """
     table = table.fillna("").astype(str)
-    used = (name for name in table.columns if name in FINDINGS or (table[name] != "").any())
+    used = (name for name in table.columns if is_finding_column(name) or (table[name] != "").any())
     others = sorted(name for name in used if name not in REQUIRED)
     manifest = pd.DataFrame({name: text_column(table, name) for name in (*REQUIRED, *others)})
     manifest = manifest.reset_index(drop=True)

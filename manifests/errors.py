@@ -15,3 +15,11 @@ class UnreadableImageError(InputError):
 
 class CacheError(CxrError):
     """A cache that is missing, unfinished or damaged."""
+
+
+class DownloadError(CxrError):
+    """A dataset, or some of its files, that could not be fetched."""
+
+
+class DivergedError(CxrError):
+    """Training whose loss stopped being a number."""

@@ -9,6 +9,18 @@ from functools import cached_property
 from cxrprep.manifests.errors import InputError
 
 _EXTENSION = re.compile(r"\.(?:nii\.gz|[a-z][a-z0-9]{1,4})$")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*|\d+")
+
+
+def words(name: str) -> list[str]:
+    """Return the words and numbers of a name, in lower case.
+
+    Examples
+    --------
+    >>> words("round2_TrainData"), words("CXRMasks")
+    (['round', '2', 'train', 'data'], ['cxr', 'masks'])
+    """
+    return [word.casefold() for word in _WORD.findall(name)]
 
 
 def fold_name(path: str) -> str:
@@ -42,6 +54,10 @@ class NameIndex:
                 while ending := ending.partition("/")[2]:
                     endings[ending].append(path)
         return endings
+
+    def has(self, name: str) -> bool:
+        """Whether any path ends with ``name``."""
+        return fold_name(name) in self._endings
 
     def find(self, name: str, *, whole: bool = False) -> list[int]:
         """Return the rows of the one file that ``name`` means, or none. A name that fits two is an error.

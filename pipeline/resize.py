@@ -5,9 +5,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from cxrprep.pipeline.kernels import kernel
+
+__all__ = ["resize"]
 
 _BAND = 1 << 16
 """Pixels made at a time by `resize_bands`: few enough to stay in the processor's cache."""
@@ -40,11 +43,49 @@ def taps(length: int, size: int, margin: int = 0) -> Taps:
     return Taps((first + margin).astype(np.uint32), np.maximum(weights, 0).astype(np.float32))
 
 
+@functools.lru_cache(maxsize=1024)
+def reduced_taps(length: int, halvings: int, size: int, margin: int = 0) -> Taps:
+    """Return `taps` for what a wavelet transform leaves of ``length`` samples after some halvings.
+
+    Its sample ``i`` is centred on the original ``i * 2**halvings``, and not among those that it stands for.
+    Resizing it like any other image would shift the picture.
+    """
+    if not halvings:
+        return taps(length, size, margin)
+    scale, step = 2**halvings, (length - 2 * margin) / size
+    kept = math.ceil(length / scale)
+    centres = (margin + (np.arange(size) + 0.5) * step - 0.5) / scale + 0.5
+    reach = max(step / scale, 1) / 2  # The mean over one sample's width is bilinear interpolation.
+    starts, ends = (centres - reach).clip(0, kept - 0.5), (centres + reach).clip(0.5, kept)
+    count = int((np.ceil(ends) - np.floor(starts)).max())
+    first = np.minimum(starts.astype(np.int64), kept - count)
+    cells = first + np.arange(count)[:, np.newaxis]
+    weights = (np.minimum(cells + 1, ends) - np.maximum(cells, starts)) / (ends - starts)
+    return Taps(first.astype(np.uint32), np.maximum(weights, 0).astype(np.float32))
+
+
 def resize(image: ArrayLike, shape: tuple[int, int]) -> NDArray[np.float32]:
     """Return ``image`` with its last two axes resized to ``(rows, cols)``, as a new float32 array.
 
     A pixel is a square of constant value where the axis shrinks, so the mean is kept and nothing aliases.
     Where it grows, values are interpolated between pixel centres and held beyond the outer ones.
+
+    Parameters
+    ----------
+    image : (..., rows, cols) array
+        One image or a stack of them.
+    shape
+        The rows and columns of the result.
+
+    Returns
+    -------
+    (..., *shape) float32 array
+        In the units of ``image``.
+
+    Raises
+    ------
+    ValueError
+        If ``image`` has fewer than two axes, or a side of it or of ``shape`` is 0.
 
     Examples
     --------
@@ -55,7 +96,7 @@ def resize(image: ArrayLike, shape: tuple[int, int]) -> NDArray[np.float32]:
     """
     planes = np.require(image, np.float32, ["C", "W"])
     if planes.ndim < 2 or min(*planes.shape[-2:], *shape) < 1:
-        raise ValueError(f"cannot resize an array of shape {planes.shape} to {shape}")
+        raise ValueError(f"An array of shape {planes.shape} cannot be resized to {shape}.")
     rows, cols = planes.shape[-2:]
     down, across = taps(rows, shape[0]), taps(cols, shape[1])
     resized = np.empty((*planes.shape[:-2], *shape), np.float32)
@@ -88,7 +129,7 @@ def resize_bands(
     return planes
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _finish_rows(
     ring: Any, known: int, tops: Any, down: Any, lefts: Any, across: Any, out: Any, done: int
 ) -> int:

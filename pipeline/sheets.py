@@ -1,18 +1,21 @@
 """A grid of captioned pictures as one image."""
 
 import functools
-import importlib.util
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.font_manager import findfont
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
+
+from cxrprep.cache.files import printable
+from cxrprep.cache.outputs import SHEET_PAPER
 
 _GAP, _LINE, _TITLE = 10, 17, 54
-_PAPER, _INK, _FAINT = (24, 24, 24), (240, 240, 240), (170, 170, 170)
+_INK, _FAINT = (240, 240, 240), (170, 170, 170)
+_OUTLINE = (255, 214, 0)
 
 
 class Cell(NamedTuple):
@@ -27,10 +30,10 @@ def draw_sheet(title: str, legend: str, cells: Sequence[Cell], columns: int) -> 
     """Lay the cells out row by row. They must all be of the same size."""
     side = len(cells[0].pictures[0])
     width, height = side * len(cells[0].pictures), side + 2 * _LINE + 2
-    across = max(
-        _GAP + min(columns, len(cells)) * (width + _GAP), int(_font(13).getlength(legend)) + 2 * _GAP
-    )
-    sheet = Image.new("RGB", (across, _TITLE + math.ceil(len(cells) / columns) * (height + _GAP)), _PAPER)
+    grid_width = _GAP + min(columns, len(cells)) * (width + _GAP)
+    across = max(grid_width, int(_font(13).getlength(legend)) + 2 * _GAP)
+    down = _TITLE + math.ceil(len(cells) / columns) * (height + _GAP)
+    sheet = Image.new("RGB", (across, down), SHEET_PAPER)
     pen = ImageDraw.Draw(sheet)
 
     def write(text: str, left: int, top: int, room: int, size: int, colour: tuple[int, int, int]) -> None:
@@ -47,17 +50,21 @@ def draw_sheet(title: str, legend: str, cells: Sequence[Cell], columns: int) -> 
     return sheet
 
 
+def outlined(picture: NDArray[np.uint8], region: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    """Return a grey or RGB picture as RGB, with the outermost pixels of a region in yellow."""
+    core = np.asarray(Image.fromarray(region.view(np.uint8)).filter(ImageFilter.MinFilter(3)), bool)
+    return np.where((region & ~core)[..., np.newaxis], np.array(_OUTLINE, np.uint8), np.atleast_3d(picture))
+
+
 @functools.cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Return matplotlib's DejaVu, without importing matplotlib. Pillow's own font has no accented letters."""
-    package = Path(str(getattr(importlib.util.find_spec("matplotlib"), "origin", ""))).parent
-    path = package / "mpl-data/fonts/ttf/DejaVuSans.ttf"
-    return ImageFont.truetype(path, size, layout_engine=ImageFont.Layout.BASIC)
+    """Return the font that comes with matplotlib. Pillow's own has no accented letters."""
+    return ImageFont.truetype(findfont("DejaVu Sans"), size, layout_engine=ImageFont.Layout.BASIC)
 
 
 def _fitted(text: str, font: ImageFont.FreeTypeFont, room: int) -> str:
     """Shorten a line in the middle: ids tend to differ at their ends."""
-    text = shown = " ".join(text.split())
+    text = shown = " ".join(printable(text).split())
     keep = len(text) // 2
     while keep > 1 and (length := font.getlength(shown)) > room:
         keep = max(min(keep - 1, int(keep * room / length)), 1)

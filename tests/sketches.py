@@ -39,6 +39,13 @@ def clahe(image):
     return cv2.createCLAHE(2.0, (8, 8)).apply(np.ascontiguousarray(image))
 
 
+def turn(image, degrees, *, zoom=1, shift=(0, 0), border=cv2.BORDER_CONSTANT, fill=0):
+    rows, cols = image.shape
+    affine = cv2.getRotationMatrix2D(((cols - 1) / 2, (rows - 1) / 2), degrees, zoom)
+    affine[:, 2] += np.multiply(shift, (cols, rows))
+    return cv2.warpAffine(image, affine, (cols, rows), borderMode=border, borderValue=fill)
+
+
 ALTERATIONS = {
     "jpeg": (jpeg, "re-encoded"),
     "smaller": (lambda image: cv2.resize(image, (128, 150), interpolation=cv2.INTER_AREA), "re-encoded"),
@@ -48,6 +55,16 @@ ALTERATIONS = {
     "border": (lambda image: np.pad(image, ((0, 0), (25, 25))), "cropped"),
     "invert": (lambda image: 255 - image, "inverted"),
     "mirror": (lambda image: image[:, ::-1], "mirrored"),
+    "turn": (lambda image: turn(image, 30), "turned"),
+    "turn wide": (lambda image: turn(cv2.resize(image, (320, 224)), -25, fill=255), "turned"),
+    "crop and turn": (lambda image: turn(crop(image), 25), "turned"),
+    "quarter turn": (np.rot90, "turned"),
+    "augmented": (
+        lambda image: jpeg(turn(image, 17, zoom=1.1, shift=(0.05, 0), border=cv2.BORDER_REPLICATE), 85)[
+            :, ::-1
+        ],
+        "turned, mirrored",
+    ),
     "all": (lambda image: jpeg(clahe(crop(image)), 85)[:, ::-1], "cropped, mirrored, re-contrasted"),
 }
 """Each alteration, and the kind of copy that it makes."""

@@ -2,19 +2,22 @@
 
 import json
 import os
+import random
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from numpy.testing import assert_array_equal
 
 from cxrprep.cache import open_dataset
-from cxrprep.pipeline.build.run import build
+from cxrprep.pipeline.build.execution import build
 from tests.folders import CXRPREP, build_command, expected, small_job, write_folder
 
 REPOSITORY = Path(__file__).parents[1]
+BUILD_SCRIPT = REPOSITORY / "slurm" / "build.sbatch"
 
 
 @pytest.fixture
@@ -52,16 +55,71 @@ def assert_whole(job):
 def test_the_build_array_fills_the_cache(with_slurm, job):
     arguments = build_command(job.root, job.cache)[len(CXRPREP) + 1 :]
 
-    done = with_slurm("sbatch", "--wait", "--array=1-2", REPOSITORY / "slurm" / "build.sbatch", *arguments)
+    done = with_slurm("sbatch", "--wait", "--array=1,4,6", BUILD_SCRIPT, *arguments)
 
     assert done.returncode == 0, done.stderr
     assert_whole(job)
 
 
-def test_workers_are_started_as_batch_jobs(with_slurm, job):
-    done = with_slurm(*build_command(job.root, job.cache, "--queue=slurm", "--jobs=2", "--workers=1"))
+def fake_cxrprep(folder, body):
+    """Return an environment in which ``cxrprep`` is a shell script."""
+    (folder / "cxrprep").write_text(f"#!/bin/bash\n{body}\n")
+    (folder / "cxrprep").chmod(0o755)
+    return os.environ | {"PATH": f"{folder}:{os.environ['PATH']}", "SLURM_CPUS_PER_TASK": "1"}
+
+
+def array_variables(index, indices, step=1):
+    values = {"ID": index, "MIN": min(indices), "MAX": max(indices), "COUNT": len(indices), "STEP": step}
+    return {f"SLURM_ARRAY_TASK_{name}": str(value) for name, value in values.items()}
+
+
+@pytest.mark.parametrize(
+    ("indices", "step", "once"),
+    [
+        ([5], 1, True),
+        (range(8), 1, True),
+        (range(3, 16, 4), 4, True),
+        ([1, 4, 6], 1, True),
+        ([0, 2, 3, 6], 2, False),  # 0-2:2,3,6 has the ends, length and step of 0-6:2.
+        *((random.Random(seed).sample(range(30), 4 + seed), 1 + seed % 3, False) for seed in range(6)),
+    ],
+)
+def test_any_array_covers_every_share(tmp_path, indices, step, once):
+    environment = fake_cxrprep(tmp_path, 'echo "$3"; [ "$6" = "a b" ] && exit 3')
+
+    parts = []
+    for index in indices:
+        variables = environment | array_variables(index, indices, step)
+        done = subprocess.run(["bash", BUILD_SCRIPT, "a b"], env=variables, capture_output=True, text=True)
+        assert done.returncode == 3
+        parts += done.stdout.split()
+
+    assert set(parts) == {f"{part}/{len(indices)}" for part in range(len(indices))}
+    assert len(parts) == len(indices) or not once
+
+
+def test_the_warning_of_the_time_limit_reaches_the_build_and_starts_no_other(tmp_path):
+    body = "trap 'echo published; exit 143' TERM; echo started; while true; do sleep 0.05; done"
+    environment = fake_cxrprep(tmp_path, body) | array_variables(4, [1, 4, 6, 9])
+    process = subprocess.Popen(["bash", BUILD_SCRIPT], env=environment, stdout=subprocess.PIPE, text=True)
+    process.stdout.readline()
+
+    process.terminate()
+
+    assert (process.communicate()[0], process.returncode) == ("published\n", 143)
+
+
+def test_workers_are_started_as_batch_jobs_whatever_the_paths(with_slurm, job, tmp_path):
+    odd = tmp_path / "Ann's $HOME #1 100%j"
+    odd.mkdir()
+    (odd / "environment").symlink_to(sys.prefix)
+    job = replace(job, cache=odd / "cache")
+    _, *arguments = build_command(job.root, job.cache, "--queue=slurm", "--jobs=2", "--workers=1")
+
+    done = with_slurm(odd / "environment" / "bin" / "python", *arguments)
 
     assert done.returncode == 0, done.stderr
+    assert {path.suffix for path in (job.cache / "logs").iterdir()} == {".out", ".err"}  # No key is left.
     assert_whole(job)
 
 

@@ -1,9 +1,13 @@
-"""The ``cxrprep`` command."""
+"""The ``cxrprep`` command.
+
+`download`, `build`, `scan`, `show` and `audit` hold the sub-command of that name, and `store` those that look after a
+cache. `text` writes sizes, times and counts.
+"""
 
 import click
 
 from cxrprep.cli.common import Group
-from cxrprep.cli.prep import audit, build, scan, show, store
+from cxrprep.cli.prep import audit, build, download, scan, show, store
 
 
 @click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -16,6 +20,7 @@ def main() -> None:
 
 
 for command in (
+    download.download,
     build.build,
     scan.scan,
     store.status,

@@ -1,14 +1,15 @@
 """``cxrprep audit``: whether a score on this data could be believed."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import click
 
+import cxrprep
 from cxrprep.cli.common import cache_option, echo_json, json_option
 from cxrprep.cli.prep.store import datasets_argument
-from cxrprep.cli.prep.text import counted, label_text
+from cxrprep.cli.prep.text import label_text
+from cxrprep.manifests.wording import counted
 
 
 @click.command()
@@ -19,7 +20,7 @@ from cxrprep.cli.prep.text import counted, label_text
     default="source",
     metavar="NAME",
     show_default=True,
-    help="The manifest's column that says where an image came from; dataset and view work too.",
+    help="The manifest's column to tabulate by class. Columns of sites, views and scanners are guessed from unasked.",
 )
 @click.option(
     "--out",
@@ -34,40 +35,35 @@ def audit(datasets: tuple[str, ...], cache: Path, source_column: str, out: Path,
 
     The datasets named, or all in the cache, are audited together. No image or label is changed.
     """
-    from cxrprep.pipeline.audit import output, run
-
-    done = run.audit(cache, datasets, source_column=source_column)
-    drafts = output.write_drafts(done, out)
-    page = output.write_page(done, out, drafts)
+    results = cxrprep.audit(cache, datasets, source_column=source_column, out=out)
     if as_json:
-        echo_json(done.results | {"page": page, "drafts": drafts})
+        echo_json(results)
         return
-    _print_summary(done.results)
-    click.echo(f"\nPage: {page}")
-    for name, path in drafts.items():
+    _print_summary(results)
+    click.echo(f"\nPage: {results['page']}")
+    for name, path in results["drafts"].items():
         click.echo(f"Draft overrides for {name}, to confirm: {path}")
 
 
-def _print_summary(results: Mapping[str, Any]) -> None:
-    from cxrprep.pipeline.audit.findings import score_rows, source_rows
+def _print_summary(results: dict[str, Any]) -> None:
+    from cxrprep.train.audit.findings import shortcut_table, source_table
+    from cxrprep.train.evaluation.finding_tables import guesses_table
+    from cxrprep.train.evaluation.outside import outside_table
 
     classes = results["classes"] | ({"": results["unlabelled"]} if results["unlabelled"] else {})
     click.echo(
         f"{', '.join(results['datasets'])}: {counted(results['images'], 'image')} in "
         f"{counted(results['groups'], 'group')} of a patient and any copies; {label_text(classes)}"
     )
-    if results["classes"]:
-        _print_table(source_rows(results))
+    if results["sources"]["columns"]:
+        click.echo(f"\n{source_table(results).text()}")
         click.echo(f"Cramer's V: {results['sources']['cramers_v']:.2f}")
+    if results["by_finding"]:
+        click.echo(f"\n{guesses_table(results['by_finding']).text()}")
     if results["shortcuts"]:
-        _print_table(score_rows(results))
+        click.echo(f"\n{shortcut_table(results).text()}")
+        if outside := results["shortcuts"]["outside_lungs"]:
+            click.echo(f"\n{outside_table(outside).text()}")
     click.echo()
     for finding in results["findings"]:
         click.echo((click.style("Warning: ", fg="yellow") if finding["warning"] else "") + finding["text"])
-
-
-def _print_table(rows: list[list[str]]) -> None:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    click.echo()
-    for name, *cells in rows:
-        click.echo("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]))

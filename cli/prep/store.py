@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING
 
 import click
 
+import cxrprep
 from cxrprep.cli.common import cache_option, echo_json, json_option
-from cxrprep.cli.prep.text import counted, label_text, progress_bar, size_text
+from cxrprep.cli.prep.text import label_text, size_text
+from cxrprep.cli.progress import Progress
+from cxrprep.manifests.wording import counted
 
 if TYPE_CHECKING:
-    from cxrprep.cache.collection import Garbage
-    from cxrprep.cache.status import DatasetStatus
+    from cxrprep.cache.maintenance.gc import Garbage
+    from cxrprep.cache.maintenance.status import DatasetStatus
 
 datasets_argument = click.argument("datasets", nargs=-1)
 
@@ -25,9 +28,7 @@ _FAILURES_SHOWN = 10
 @json_option
 def status(datasets: tuple[str, ...], cache: Path, as_json: bool) -> None:
     """Show how much of each dataset is cached. A cohort's counts are shown beside the paper's."""
-    from cxrprep.cache.status import read_status
-
-    found = read_status(cache, datasets)
+    found = cxrprep.status(cache, datasets)
     if as_json:
         echo_json([dataclasses.asdict(data) for data in found])
         return
@@ -40,11 +41,15 @@ def status(datasets: tuple[str, ...], cache: Path, as_json: bool) -> None:
 def _print_status(data: "DatasetStatus") -> None:
     patients = counted(data.patients, "patient") if data.patients else "no patient ids"
     title = f"{data.name} (a trial)" if data.trial else data.name
-    click.echo(f"{title}: {counted(data.images, 'image')}, {patients}; {label_text(data.labels)}")
+    click.echo(
+        f"{title}: {counted(data.images, 'image')}, {patients}; {label_text(data.labels, data.findings)}"
+    )
     for feature in data.features:
+        special = "  (for --robust)" if feature.settings.get("robust") else "  (control: lungs hidden)"
+        remark = "" if feature.latest else special if feature.control else "  (earlier)"
         click.echo(
             f"  {feature.key:<21} {f'{feature.done:,}/{data.images:,}':>15} {size_text(feature.bytes):>9}  "
-            f"{feature.summary}{'' if feature.latest else '  (earlier)'}"
+            f"{feature.summary}{remark}"
         )
     for row in data.published:
         click.echo(
@@ -54,8 +59,8 @@ def _print_status(data: "DatasetStatus") -> None:
         click.echo(f"  failed: {failure['path']}: {failure['reason']}")
     if len(data.failed) > _FAILURES_SHOWN:
         click.echo(f"  and {len(data.failed) - _FAILURES_SHOWN:,} more failed; --json lists them all")
-    for remedy in dict.fromkeys(feature.remedy for feature in data.features if feature.remedy):
-        click.echo(f"  Unfinished. Finish it with: {remedy}")
+    for advice in dict.fromkeys(feature.advice for feature in data.features if feature.advice):
+        click.echo(f"  Unfinished. {advice}")
 
 
 @click.command()
@@ -64,9 +69,7 @@ def _print_status(data: "DatasetStatus") -> None:
 @json_option
 def verify(datasets: tuple[str, ...], cache: Path, as_json: bool) -> None:
     """Check every row's checksum, and name the damaged ones. The next build computes them again."""
-    from cxrprep.cache import verification
-
-    verdict = verification.verify(cache, datasets, lambda key: click.echo(f"Checking {key}", err=True))
+    verdict = cxrprep.verify(cache, datasets, announce=lambda key: click.echo(f"Checking {key}", err=True))
     if as_json:
         echo_json(dataclasses.asdict(verdict))
     else:
@@ -87,24 +90,31 @@ def verify(datasets: tuple[str, ...], cache: Path, as_json: bool) -> None:
 @datasets_argument
 @cache_option
 @click.option(
-    "--out", "-o", type=click.Path(dir_okay=False, path_type=Path), default="cxr-cache.h5", show_default=True
+    "--out",
+    "-o",
+    type=click.Path(path_type=Path),
+    default="cxr-cache.h5",
+    show_default=True,
+    help="FILE.h5 for HDF5, or FOLDER.zarr for plain Zarr.",
 )
 @click.option("--features", default="", help="Only these features or keys, such as cxr,mf.  [default: all]")
 @json_option
 def pack(datasets: tuple[str, ...], cache: Path, out: Path, features: str, as_json: bool) -> None:
-    """Write datasets to one checksummed HDF5 file, which can be given as --cache."""
-    from cxrprep.cache.packs import write_pack
+    """Write datasets to one checksummed HDF5 file or plain Zarr group, which can be given as --cache."""
+    from cxrprep.cache.ownership import files_below
 
-    with progress_bar("Packing", "bytes") as progress:
-        packed = write_pack(
-            cache, out, datasets, features=features.replace(",", " ").split(), progress=progress
-        )
+    def report(done: int, total: int) -> None:
+        progress.update("Packing (MB)", done // 10**6, total // 10**6)
+
+    with Progress() as progress:
+        packed = cxrprep.pack(cache, datasets, out=out, features=features, progress=report)
+    size = sum(path.stat().st_size for path in files_below(out) or [out])
     images = {data.name: len(data) for data in packed}
     if as_json:
-        echo_json({"pack": out, "bytes": out.stat().st_size, "datasets": images})
+        echo_json({"pack": out, "bytes": size, "datasets": images})
     else:
         held = ", ".join(f"{name} ({counted(count, 'image')})" for name, count in images.items())
-        click.echo(f"{out}: {held}; {size_text(out.stat().st_size)}")
+        click.echo(f"{out}: {held}; {size_text(size)}")
 
 
 @click.command()
@@ -117,13 +127,12 @@ def pack(datasets: tuple[str, ...], cache: Path, out: Path, features: str, as_js
 @json_option
 def gc(datasets: tuple[str, ...], cache: Path, forget: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
     """Show, then remove, superseded rows and the leftovers of killed jobs."""
-    from cxrprep.cache.collection import collect
 
     def show(found: Sequence["Garbage"]) -> None:
         for garbage in () if as_json else found:
             click.echo(f"{size_text(garbage.bytes):>10}  {garbage.path}: {garbage.what}")
 
-    found = collect(cache, datasets, forget=forget, dry_run=dry_run, show=show)
+    found = cxrprep.gc(cache, datasets, forget=forget, dry_run=dry_run, show=show)
     freed = sum(garbage.bytes for garbage in found)
     if as_json:
         items = [{"path": garbage.path, "what": garbage.what, "bytes": garbage.bytes} for garbage in found]

@@ -1,24 +1,32 @@
-"""The ``cxrtrain`` command."""
+"""The ``cxrtrain`` command.
 
+Each subcommand has a module, but for those that load a run's members, which share `use`. `results` prints a run's
+scores. They import training only when called, so that ``--help`` is quick and needs no torch.
+"""
+
+import warnings
 from typing import Any
 
 import click
 
 from cxrprep.cli.common import Group
-from cxrprep.cli.train import fetch, pretrain, results, run, use
+from cxrprep.cli.train import check, compare, evaluate, fetch, pretrain, report, run, score, test, use
 
-_EXTRA = ("torch", "torchvision", "huggingface_hub", "safetensors", "tomli_w", "onnx", "onnxscript")
+TRAIN_EXTRA = ("torch", "torchvision", "huggingface_hub", "safetensors", "tomli_w", "onnx", "onnxscript")
 _INSTALL = "pip install 'cxrprep[train]', or in a checkout: pip install '.[train]'"
 
 
 class _Training(Group):
-    """Says how to get the libraries that a plain install leaves out."""
+    """Says how to get the libraries that a plain install leaves out, and words warnings plainly."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        warnings.formatwarning = lambda message, *_, **__: (
+            f"Warning: {message}\n"
+        )  # Without a line of source.
         try:
             return super().invoke(ctx)
         except ModuleNotFoundError as error:
-            if (name := (error.name or "").partition(".")[0]) not in _EXTRA:
+            if (name := (error.name or "").partition(".")[0]) not in TRAIN_EXTRA:
                 raise
             raise click.ClickException(
                 f"cxrtrain needs {name}, which comes with the train extra.\nGet it with: {_INSTALL}"
@@ -40,13 +48,16 @@ def main() -> None:
 
 for command in (
     run.run,
-    results.evaluate,
-    results.compare,
-    results.report,
+    test.test_command,
+    score.score,
+    evaluate.evaluate,
+    compare.compare,
+    report.report,
     use.explain,
     use.predict,
     use.export,
     pretrain.pretrain,
     fetch.fetch,
+    check.check,
 ):
     main.add_command(command)

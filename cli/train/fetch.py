@@ -3,7 +3,6 @@
 import click
 
 from cxrprep.cli.common import echo_json, json_option
-from cxrprep.train.models.designs import IMAGENET
 
 
 @click.command()
@@ -12,13 +11,13 @@ from cxrprep.train.models.designs import IMAGENET
 def fetch(names: tuple[str, ...], as_json: bool) -> None:
     """Download starting weights for nodes with no network.
 
-    NAME is resnet18, resnet50, densenet121 or a Hugging Face repository; the default is the three backbones'
-    ImageNet weights. They go to the hub's cache, where training finds them. Set HF_HOME to a folder that
-    the other nodes can read, or copy a printed file there and give it as --weights.
+    NAME is a backbone, googlenet or a Hugging Face repository; the default is all that the presets start
+    from. They go where training finds them: under HF_HOME, and GoogLeNet's under TORCH_HOME. Set both to
+    folders that the other nodes can read, or copy a printed file there and give it as --weights.
     """
-    from cxrprep.train.models.hub import fetch_weights
+    from cxrprep.train.models import fetching
 
-    paths = {name: fetch_weights(name) for name in names or IMAGENET}
+    paths = fetching.fetch(*names)
     if as_json:
         echo_json(paths)
         return

@@ -8,15 +8,15 @@ from typing import Any
 import click
 
 from cxrprep.cli.common import cache_option, echo_json, json_option
-from cxrprep.cli.train.options import device_option
-from cxrprep.cli.train.progress import Progress
+from cxrprep.cli.progress import Progress
+from cxrprep.cli.train.options import PATH, device_option
 from cxrprep.train.networks.settings import PretrainSettings as Defaults
 
 option = partial(click.option, show_default=True)
 
 
 @click.command()
-@option("--dataset", default="chexpert", help="A built dataset with CheXpert's 14 findings.")
+@option("--dataset", default="chexpert", help="A built dataset with findings.")
 @option(
     "--feature",
     "features",
@@ -25,7 +25,7 @@ option = partial(click.option, show_default=True)
     default=["cxr", "mf"],
     help="The branch to pre-train; repeat for both.",
 )
-@option("--out", type=click.Path(path_type=Path), default="pretrained", help="The weights' folder.")
+@option("--out", type=PATH, default="pretrained", help="The weights' folder.")
 @option("--backbone", default=Defaults.backbone, help="densenet121, resnet50 or resnet18.")
 @option("--weights", default=Defaults.weights, help="imagenet, none, a hub repository or a file.")
 @option("--epochs", default=Defaults.epochs, help="Passes over the training images.")
@@ -41,30 +41,26 @@ option = partial(click.option, show_default=True)
 def pretrain(
     dataset: str, features: tuple[str, ...], out: Path, cache: Path, device: str, as_json: bool, **chosen: Any
 ) -> None:
-    """Pre-train the branches' backbones on CheXpert.
+    """Pre-train the branches' backbones on CheXpert, or on other findings.
 
-    Trains on the 14 findings with PCAM pooling and writes OUT/cxr.safetensors and OUT/mf.safetensors. The
+    Trains on all the findings with PCAM pooling and writes OUT/cxr.safetensors and OUT/mf.safetensors. The
     same command resumes after an interruption. Then:
 
     \b
     cxrtrain run --model dense121-pa-vit --weights OUT/cxr.safetensors \\
         --set mf_weights=OUT/mf.safetensors
     """
-    settings = Defaults(**chosen)
+    Defaults(**chosen)  # Refuses a bad value before torch is imported.
 
-    from cxrprep.cache import open_dataset
-    from cxrprep.train.networks import distributed
-    from cxrprep.train.networks.pretrain import pretrain_branches
-    from cxrprep.train.runs.device import choose_device
+    from cxrprep.train.fitting import distributed
+    from cxrprep.train.networks import pretrain as pretraining
 
-    first, progress = distributed.rank() == 0, Progress()
-    show = progress if first else lambda step: None
-    try:
-        results = pretrain_branches(
-            open_dataset(cache, dataset), features, out, settings, choose_device(device), show
+    first = distributed.rank() == 0
+    with Progress() as progress:
+        show = progress if first else lambda step: None
+        results = pretraining.pretrain(
+            dataset, cache, out, feature=features, device=device, progress=show, **chosen
         )
-    finally:
-        progress.clear()
     if first and as_json:
         echo_json([asdict(result) for result in results])
     elif first:

@@ -1,6 +1,5 @@
 """``cxrtrain run``."""
 
-from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -8,30 +7,37 @@ from typing import Any
 import click
 
 from cxrprep.cli.common import cache_option, echo_json, json_option
-from cxrprep.cli.train.options import device_option
-from cxrprep.cli.train.progress import Progress
+from cxrprep.cli.progress import Progress
+from cxrprep.cli.train.options import PATH, datasets_option, device_option, finding_options
+from cxrprep.cli.train.results import echo_results
 from cxrprep.train.catalogue import DEFAULT_MODEL, MODELS
 from cxrprep.train.presets import PRESETS
-from cxrprep.train.runs.config import OWN_SPLIT, PROTOCOLS, Config, make_config, merge, read_toml
+from cxrprep.train.runs.config import DEFAULTS, OWN_SPLIT, PROTOCOLS, Config
+from cxrprep.train.runs.options import resolve_config
 
-_SETTINGS = ("epochs", "weights", "backbone", "input_size", "batch_size", "learning_rate")
 _FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
 
 
 @click.command()
-@click.option(
-    "--dataset",
-    "datasets",
-    multiple=True,
-    metavar="NAME",
-    help="A dataset or cohort; repeat it to pool several.",
-)
+@datasets_option(help="A dataset or cohort; repeat it to pool several.")
 @click.option(
     "--model",
     "models",
     multiple=True,
-    metavar="NAME",
-    help=f"One of {', '.join(MODELS)}.  [default: {DEFAULT_MODEL}]",
+    metavar="NAME|FILE.py:NAME",
+    help=f"Your own, or one of {', '.join(MODELS)}.  [default: {DEFAULT_MODEL}]",
+)
+@click.option(
+    "--quick",
+    is_flag=True,
+    default=None,
+    help="For a laptop: a few minutes of ResNet-18 on the X-ray, in two folds. Other options override it.",
+)
+@click.option(
+    "--robust",
+    is_flag=True,
+    default=None,
+    help="Show the model the normalised lungs alone, as `cxrprep build --robust` cached them.",
 )
 @click.option(
     "--preset",
@@ -40,14 +46,18 @@ _FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
 )
 @click.option("--config", "file", type=_FILE, help="A TOML file of options, such as a run's config.toml.")
 @cache_option
-@click.option(
-    "--out", type=click.Path(path_type=Path), help="The run's folder.  [default: runs/DATASET-MODEL-HASH]"
-)
+@click.option("--out", type=PATH, help="The run's folder.  [default: runs/DATASET-MODEL-HASH]")
 @device_option
-@click.option("--folds", type=int, help=f"Folds of cross-validation.  [default: {Config.folds}]")
+@click.option("--folds", type=int, help=f"Folds of cross-validation.  [default: {DEFAULTS['folds']}]")
 @click.option("--fold", type=int, help="Train this fold only, from 0. Such jobs can share one folder.")
 @click.option("--runs", type=int, help=f"Repeats of it, each with new folds.  [default: {Config.runs}]")
 @click.option("--seed", type=int, help=f"Of the folds and of training.  [default: {Config.seed}]")
+@click.option(
+    "--final",
+    is_flag=True,
+    default=None,
+    help="Also train one model on all of the folds, for predict and export.",
+)
 @click.option(
     "--protocol",
     type=click.Choice(list(PROTOCOLS)),
@@ -66,13 +76,23 @@ _FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
     help="External data for each fold's model to score.",
 )
 @click.option(
+    "--pool-test",
+    is_flag=True,
+    default=None,
+    help="Cross-validate on a dataset's own test part too, instead of scoring it as NAME-test.",
+)
+@click.option(
     "--where", multiple=True, metavar="COLUMN=A,B", help="Train only on images with one of these values."
 )
+@finding_options
 @click.option("--epochs", type=int, help="Passes over the training images; for dssae, of each stage.")
 @click.option(
-    "--weights", metavar="NAME|FILE|none", help="The backbone's starting weights.  [default: ImageNet]"
+    "--weights", metavar="NAME|FILE|none", help="The backbone's starting weights.  [default: its own]"
 )
-@click.option("--backbone", metavar="NAME", help="Another backbone, such as resnet18 for a laptop.")
+@click.option("--backbone", metavar="NAME", help="Any of timm's, such as convnext_tiny, or resnet18.")
+@click.option(
+    "--inputs", metavar="A,B", help="The cached feature that each branch reads, such as cxr,clahe or cxr,cxr."
+)
 @click.option("--input-size", type=int, help="The side that images are resized to for the network.")
 @click.option("--batch-size", type=int, help="Images in a step.")
 @click.option("--learning-rate", type=float, help="The optimiser's largest step size.")
@@ -105,6 +125,9 @@ _FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
     metavar="COLUMN",
     help="The manifest's column that names the source.  [default: source]",
 )
+@click.option(
+    "--dry-run", is_flag=True, help="Only write the folds, as folds.csv, for another program to train on."
+)
 @json_option
 def run(
     models: tuple[str, ...],
@@ -114,6 +137,7 @@ def run(
     out: Path | None,
     device: str,
     fold: int | None,
+    dry_run: bool,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -121,76 +145,46 @@ def run(
 
     Running the same command again goes on from where it stopped.
     """
-    values = merge(read_toml(file) if file else {}, _given(options))
+    if preset and dry_run:
+        raise click.UsageError("--dry-run writes the folds of one run. Give its data in place of --preset.")
     if preset:
-        _run_preset(preset, values, models, cache, out, device, fold, as_json)
+        resolve_config(file, options)  # Refuses a mistake before torch is imported.
+
+        from cxrprep.train.presets.experiment import run_preset
+
+        results = run_preset(
+            preset,
+            cache,
+            out,
+            models=models,
+            device=device,
+            fold=fold,
+            watcher=Progress(),
+            config=file,
+            **options,
+        )
+        if results and as_json:
+            echo_json(asdict(results))
+        elif results:
+            click.echo(results.markdown())
         return
     if len(models) > 1:
         raise click.UsageError(
             "A run trains one model. Give --model once, or choose among a --preset's with it."
         )
-    config = make_config(values, {"model": models[0]} if models else {})
+    config = resolve_config(file, options | {"model": models[0] if models else None})
 
-    from cxrprep.train.runs.results import as_text, evaluate, read_metrics
-    from cxrprep.train.runs.workflow import train
+    if dry_run:
+        from cxrprep.train.runs.dry_run import write_folds
 
-    result = train(config, cache, out, device=device, fold=fold, watcher=Progress())
-    if result is None:
-        return
-    waiting = result.waiting()
-    metrics = evaluate(result, fold) if waiting else read_metrics(result)
-    if as_json:
-        echo_json({"folder": result.path, "waiting": waiting} | metrics)
-    else:
-        rest = f"\nFolds still to train: {', '.join(map(str, waiting))}" if waiting else ""
-        click.echo(f"{as_text(metrics)}\n\nResults: {result.path}{rest}")
-
-
-def _run_preset(
-    name: str,
-    values: dict[str, Any],
-    only: tuple[str, ...],
-    cache: Path,
-    out: Path | None,
-    device: str,
-    fold: int | None,
-    as_json: bool,
-) -> None:
-    from cxrprep.train.presets.experiment import run_preset
-    from cxrprep.train.presets.preset import read_preset
-
-    preset = read_preset(name)
-    out = out or Path("runs", preset.name)
-    results = run_preset(preset, values, cache, out, only=only, device=device, fold=fold, watcher=Progress())
-    if results:
+        path = write_folds(config, cache, out, say=Progress().say)
         if as_json:
-            echo_json(asdict(results))
+            echo_json({"folds": path})
         else:
-            click.echo(results.markdown())
+            click.echo(path)
+        return
 
+    from cxrprep.train.workflow import train
 
-def _given(options: dict[str, Any]) -> dict[str, Any]:
-    """Return the options that were typed, arranged as a configuration file has them."""
-    given = {name: value for name, value in options.items() if value not in (None, ())}
-    settings = _pairs("--set", given.pop("settings", ()))
-    settings |= {name: given.pop(name) for name in _SETTINGS if name in given}
-    versions = given.pop("features", ())
-    features = _pairs("--feature", [version for version in versions if "=" in version])
-    features |= {"hide_lungs": given.pop("hide_lungs")} if "hide_lungs" in given else {}
-    keys = [version for version in versions if "=" not in version]
-    # Asking for another version takes the place of the keys that a run's config.toml records.
-    return (
-        given
-        | {"settings": settings, "features": features}
-        | ({"feature_keys": keys} if keys or features else {})
-    )
-
-
-def _pairs(option: str, texts: Iterable[str]) -> dict[str, Any]:
-    pairs = {}
-    for text in texts:
-        name, equals, value = text.partition("=")
-        if not equals:
-            raise click.UsageError(f"{option} takes NAME=VALUE, got {text!r}.")
-        pairs[name.strip().replace("-", "_")] = value.strip()
-    return pairs
+    if result := train(config, cache, out, device=device, fold=fold, watcher=Progress()):
+        echo_results(result, as_json, fold)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Part:
+class Quota:
     """The images of one class that a paper took from one source."""
 
     label: str
@@ -28,36 +28,43 @@ class Part:
 
 @dataclass(frozen=True, kw_only=True)
 class Cohort:
+    """One of a paper's samples, as a quota for each class and source."""
+
     title: str
     seed: int
-    parts: tuple[Part, ...]
+    quotas: tuple[Quota, ...]
     apart_from: str | None = None
     """Another cohort, none of whose patients may be in this one."""
 
     @property
     def sources(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(part.source for part in self.parts))
+        """The sources that its quotas name, in order."""
+        return tuple(dict.fromkeys(quota.source for quota in self.quotas))
 
 
 @dataclass(frozen=True)
 class Draw:
+    """The images that were drawn for a cohort."""
+
     rows: NDArray[np.intp]
     """Ascending positions in the manifest that was drawn from."""
     counts: pd.DataFrame
-    """For each part: ``label``, ``source``, ``available`` to draw from, ``found`` and ``published``."""
+    """For each quota: ``label``, ``source``, ``available`` to draw from, ``found`` and ``published``."""
 
 
 COHORTS: Mapping[str, Cohort] = {
-    name: Cohort(**{**entry, "parts": tuple(Part(**part) for part in entry["parts"])})
+    name: Cohort(**{**entry, "quotas": tuple(Quota(**quota) for quota in entry["quotas"])})
     for name, entry in tomllib.loads(Path(__file__).with_name("cohorts.toml").read_text("utf-8")).items()
 }
 
 
-def draw(name: str, manifest: pd.DataFrame) -> Draw:
+def draw(name: str, manifest: pd.DataFrame, apart_from: pd.DataFrame | None = None) -> Draw:
     """Draw a cohort, patient by patient, from the pooled manifests of its sources.
 
-    A patient's turn comes from a hash of the seed and their id. So a part does not depend on the order of the
+    A patient's turn comes from a hash of the seed and their id. So a quota does not depend on the order of the
     rows or on which other sources are built, and a few missing files change only a few of its images.
+
+    ``apart_from`` is the manifest of the cohort that this one is kept apart from, where that one was not drawn.
     """
     import numpy as np
     import pandas as pd
@@ -65,21 +72,48 @@ def draw(name: str, manifest: pd.DataFrame) -> Draw:
     cohort = COHORTS[name]
     images = _each_once(manifest)
     if cohort.apart_from:
-        taken = images["patient"][images.index.isin(draw(cohort.apart_from, manifest).rows)]
-        images = images[~images["patient"].isin(taken)]
+        taken = manifest.iloc[draw(cohort.apart_from, manifest).rows] if apart_from is None else apart_from
+        images = images[~images["patient"].isin(_patients(taken))]
 
     def turn(text: str) -> bytes:
         return hashlib.sha256(f"{cohort.seed} {text}".encode()).digest()
 
     rows: list[int] = []
     counts = []
-    for part in cohort.parts:
-        pool = images[(images["home"] == part.source) & (images["label"] == part.label)]
+    for quota in cohort.quotas:
+        pool = images[(images["home"] == quota.source) & (images["label"] == quota.label)]
         queue = sorted(zip(map(turn, pool["patient"]), map(turn, pool["id"]), pool.index, strict=True))
-        rows += [row for *_, row in queue[: part.published]]
-        counts.append((part.label, part.source, len(pool), min(len(pool), part.published), part.published))
+        rows += [row for *_, row in queue[: quota.published]]
+        counts.append(
+            (quota.label, quota.source, len(pool), min(len(pool), quota.published), quota.published)
+        )
     columns = ["label", "source", "available", "found", "published"]
     return Draw(np.sort(np.array(rows, dtype=np.intp)), pd.DataFrame(counts, columns=columns))
+
+
+def listed(manifest: pd.DataFrame, path: Path) -> NDArray[np.intp]:
+    """Return the ascending positions of the images that given splits list, which take the place of a draw.
+
+    A listed image counts once. COVIDx's copy of it is taken only if its own collection lacks it.
+    """
+    import numpy as np
+
+    from cxrprep.manifests.lists import find_listed, read_lists
+
+    lists, own = read_lists(path), _each_once(manifest).index.to_numpy()
+    found = [own[rows] for rows in find_listed(lists, manifest.iloc[own])]
+    rest = np.setdiff1d(np.arange(len(manifest)), own)
+    found += [
+        rest[rows] for rows in find_listed(lists[[not len(rows) for rows in found]], manifest.iloc[rest])
+    ]
+    return np.unique(np.concatenate([own[:0], *found]))
+
+
+def _patients(manifest: pd.DataFrame) -> pd.Series:
+    """Return a name for each row's patient. An image with no patient id is a patient of its own."""
+    return (
+        manifest["source"] + "/" + manifest["patient_id"].mask(manifest["patient_id"] == "", manifest["id"])
+    )
 
 
 def _each_once(manifest: pd.DataFrame) -> pd.DataFrame:
@@ -94,8 +128,8 @@ def _each_once(manifest: pd.DataFrame) -> pd.DataFrame:
     borrowed = (collection != "") & source.isin({s for cohort in COHORTS.values() for s in cohort.sources})
     images = manifest[["id", "label"]].assign(
         home=collection.mask(borrowed | (collection == ""), source),
-        patient=source + "/" + manifest["patient_id"].mask(manifest["patient_id"] == "", manifest["id"]),
+        patient=_patients(manifest),
     )
     images = images[~(borrowed & source.isin(source[collection == ""].unique()))]
-    # A source may be built twice under two names, one of them perhaps with labels that no part uses.
+    # A source may be built twice under two names, one of them perhaps with labels that no quota uses.
     return images.drop_duplicates(["home", "id", "label"])

@@ -1,4 +1,4 @@
+from .execution import Summary as Summary
+from .interface import build as build
 from .job import Job as Job
 from .job import Queue as Queue
-from .run import Summary as Summary
-from .run import build as build

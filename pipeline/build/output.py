@@ -4,56 +4,50 @@ import functools
 import importlib.metadata
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
-from cxrprep.cache.blocks import Facts
+from cxrprep.cache.blocks import ReadFacts
 from cxrprep.cache.recipes import Recipe
-from cxrprep.cache.records import Outcome, Records
+from cxrprep.cache.records import DatasetFiles, Outcome
 from cxrprep.cache.segments import MAX_ROWS, SegmentWriter
 from cxrprep.cache.store import Store
 
 _PUBLISH_SECONDS = 60
 """The most work that a worker loses if it is killed outright."""
 
-_SOFTWARE = (
-    "cxrprep",
-    "numpy",
-    "numba",
-    "pyfftw",
-    "pydicom",
-    "imagecodecs",
-    "pillow",
-    "opencv-python-headless",
-)
+_SOFTWARE = "cxrprep numpy numba pyfftw pydicom imagecodecs pillow opencv-python-headless"
+"""The packages whose releases are recorded with the rows."""
 _index_lock = threading.Lock()
 
 
 @functools.cache
 def _versions() -> dict[str, str]:
-    found = {name: next(iter(importlib.metadata.distributions(name=name)), None) for name in _SOFTWARE}
+    found = {
+        name: next(iter(importlib.metadata.distributions(name=name)), None) for name in _SOFTWARE.split()
+    }
     return {name: distribution.version for name, distribution in found.items() if distribution}
 
 
 @functools.lru_cache(maxsize=1)
 def _stores_of(_build: str) -> dict[str, Store]:
-    """A worker reads each receipt once a build, however many tasks it runs."""
+    """Return the stores by key, so that a worker reads each receipt once a build, however many tasks it runs."""
     return {}
 
 
-class Output:
-    """Rows are published before the outcomes that speak of them."""
+class CacheWriter:
+    """Gathers one task's rows and outcomes, and publishes the rows before the outcomes that refer to them."""
 
     def __init__(self, cache: Path, dataset: str, recipes: Sequence[Recipe], build: str) -> None:
         with _index_lock:
             known = _stores_of(build)
             self._stores = [known.setdefault(recipe.key, Store(cache, recipe)) for recipe in recipes]
-            self._filed = [store.entries() for store in self._stores]
+            self._cached = [store.entries() for store in self._stores]
         self._written: list[set[str]] = [set() for _ in recipes]
-        self._records = Records(cache, dataset)
+        self._records = DatasetFiles(cache, dataset)
         self._writers: dict[int, SegmentWriter] = {}
         self._outcomes: dict[str, Outcome] = {}
         self._since = time.monotonic()
@@ -64,12 +58,12 @@ class Output:
         return [
             i
             for i, entry in enumerate(entries)
-            if entry not in self._filed[i] and entry not in self._written[i]
+            if entry not in self._cached[i] and entry not in self._written[i]
         ]
 
-    def add_rows(self, identity: str, rows: Mapping[int, NDArray[Any]], facts: Facts) -> None:
-        """Write one image's results, by the position of their recipe."""
-        for position, row in rows.items():
+    def add_rows(self, identity: str, rows: Iterable[tuple[int, NDArray[Any], ReadFacts]]) -> None:
+        """Write one image's results, each with the position of its recipe and how the image was read for it."""
+        for position, row, facts in rows:
             store = self._stores[position]
             if position not in self._writers:
                 self._writers[position] = store.writer()

@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from cxrprep.pipeline.features.checks import MAX_SIZE, require_whole
-from cxrprep.pipeline.readers.options import View
+from cxrprep.manifests.settings import require_whole
+from cxrprep.pipeline.readers.options import MAX_SIZE, View
 
 
 def to_levels(image: NDArray[np.float32]) -> NDArray[np.uint8]:
@@ -30,11 +30,14 @@ class Grey:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """Rows and columns."""
         return (self.size, self.size)
 
     @property
     def view(self) -> View:
+        """The whole picture, at the cached size."""
         return View(size=self.size)
 
     def compute(self, plane: NDArray[np.float32], seed: int) -> NDArray[np.uint8]:
+        """Return the plane as 8-bit grey levels."""
         return to_levels(plane)

@@ -14,7 +14,10 @@ class Feature(Protocol):
     __dataclass_fields__: ClassVar[dict[str, Any]]
     revision: ClassVar[int]
     """Part of the key: raise it when the numbers change."""
-    dtype: ClassVar[str]
+
+    @property
+    def dtype(self) -> str:
+        """NumPy's name for the type of its values."""
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -13,6 +13,7 @@ CACHED_BYTES = 8 << 20
 """About the largest array whose columns FFTW can walk without leaving the processor's cache."""
 KEPT_PIXELS = 2048 * 1024
 """A thread keeps working memory for images that add up to this many pixels."""
+KEPT_WORKSPACES = 8
 
 _thread = threading.local()
 
@@ -29,9 +30,8 @@ def plan(
     length = max(source.shape[axis], target.shape[axis])
     if pyfftw.next_fast_len(length) == length and (axis == 1 or source.nbytes <= CACHED_BYTES):
         direction = "FFTW_BACKWARD" if inverse else "FFTW_FORWARD"
-        return pyfftw.FFTW(
-            source, target, (axis,), direction, ("FFTW_ESTIMATE", "FFTW_DESTROY_INPUT")
-        ).execute
+        flags = ("FFTW_ESTIMATE", "FFTW_DESTROY_INPUT")
+        return pyfftw.FFTW(source, target, (axis,), direction, flags).execute
 
     # SciPy is faster on lengths with a large prime factor, and down very large arrays.
     if source.dtype == target.dtype:
@@ -62,6 +62,6 @@ def workspace(make: Callable[..., Workspace], *settings: Hashable, pixels: int) 
         return make(*settings)
     else:
         kept[key] = (make(*settings), pixels)
-        while len(kept) > 8 or sum(size for _, size in kept.values()) > KEPT_PIXELS:
+        while len(kept) > KEPT_WORKSPACES or sum(size for _, size in kept.values()) > KEPT_PIXELS:
             del kept[next(iter(kept))]
     return kept[key][0]

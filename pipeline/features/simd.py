@@ -1,31 +1,31 @@
 """Float32 functions without branches or library calls, so that loops over them compile to vector code."""
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numpy import float32
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from cxrprep.pipeline import kernels
+from cxrprep.pipeline.kernels import Function
 
-_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INLINE: dict[str, Any] = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy"}
 
 
 def kernel(function: Function) -> Function:
     """Compile a loop over finite numbers on first use, and keep the machine code on disk."""
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    return kernels.kernel(function, **_OPTIONS)
 
 
 def inline(function: Function) -> Function:
     """Compile a function into each `kernel` that calls it."""
-    return cast(Function, numba.njit(**_INLINE)(function))
+    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
 
 
 @inline
 def clip(value: float32, low: float32, high: float32) -> float32:
+    """Return ``value`` limited to ``[low, high]``."""
     value = value if value > low else low
     return value if value < high else high
 

@@ -1,48 +1,30 @@
 """Recognise a file by its content, and decode the pictures that are asked of it."""
 
-import contextlib
+import dataclasses
+import functools
 import importlib
 import itertools
+import math
 import os
-import re
-import threading
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, cast
 
 from cxrprep.manifests.errors import UnreadableImageError
-from cxrprep.pipeline.readers.options import Reading, Request
+from cxrprep.pipeline.readers.damage import attempt, decoding
+from cxrprep.pipeline.readers.formats import FORMATS, HEAD, format_name, identify
+from cxrprep.pipeline.readers.options import FrameRequest, ReadSettings
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
     from cxrprep.pipeline.readers.picture import Picture
-    from cxrprep.pipeline.readers.stored import Stored
+    from cxrprep.pipeline.readers.raw_frame import RawFrame
 
-HEAD = 1024
-"""How many of a file's first bytes `looks_like_image` needs."""
 
-FORMATS: Sequence[tuple[str, str, bytes]] = (
-    ("dicom", "dicom", rb".{128}DICM"),  # First, because the preamble may hold a TIFF header.
-    ("png", "png", rb"\x89PNG\r\n\x1a\n"),
-    ("jpeg", "jpeg", rb"\xff\xd8\xff"),
-    ("jpeg2000", "jpeg2000", rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  "),
-    ("tiff", "tiff", rb"II[*+]\0|MM\0[*+]"),
-    ("bmp", "pillow", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
-    ("webp", "pillow", rb"RIFF....WEBP"),
-    ("gif", "pillow", rb"GIF8[79]a"),
-    ("nifti", "nifti", rb".{344}n\+1\0|.{4}n\+2\0"),
-    ("video", "video", rb"RIFF....AVI |\0\0\x01[\xba\xb3]|\x1a\x45\xdf\xa3"),
-    ("video", "video", rb"\0...(ftyp(?!hei[cx]|avif|mif1|M4A )|moov|wide)|....mdat"),
-    (
-        "dicom",
-        "dicom",
-        rb"(\x02\0[\0-\x10]\0|\x08\0[\0-\x70]\0|\0\x08\0[\0-\x70])([A-Z]{2}|.\0\0\0)",
-    ),  # Bare.
-)
-"""Each format's name, its `Reader` module in this package, and the pattern that its files begin with."""
+_READ_TO_COUNT = 64 << 20
+"""Bytes. Up to this size a file is checked as its frames are counted. A larger one waits for the build."""
 
 
 class Reader(Protocol):
@@ -51,26 +33,13 @@ class Reader(Protocol):
     def count(self, data: bytes) -> int:
         """Return the number of frames."""
 
-    def frames(self, data: bytes, indices: Sequence[int], reading: Reading) -> "Iterator[Stored]":
-        """Yield the frames with these indices, which ascend."""
+    def frames(
+        self, data: bytes, indices: Sequence[int], reading: ReadSettings
+    ) -> "Iterator[RawFrame | UnreadableImageError]":
+        """Yield the frames with these indices, which ascend.
 
-
-def identify(head: bytes) -> tuple[str, str] | None:
-    """Return the name and the reader of the format that begins with these bytes."""
-    if head.startswith(b"\x1f\x8b"):
-        import zlib
-
-        with contextlib.suppress(zlib.error):
-            inner = zlib.decompressobj(wbits=31).decompress(head[: 64 * HEAD], HEAD)
-            if not inner.startswith(b"\x1f\x8b") and identify(inner) == ("nifti", "nifti"):
-                return "nifti", "nifti"
-        return None
-    return next(((name, reader) for name, reader, start in FORMATS if re.match(start, head, re.DOTALL)), None)
-
-
-def looks_like_image(head: bytes) -> bool:
-    """Tell from a file's first `HEAD` bytes whether it is in a format that `decode` reads."""
-    return identify(head) is not None
+        A fault of one frame alone is yielded in its place. One that is raised fails all the frames that are left.
+        """
 
 
 def frame_count(data: bytes) -> int:
@@ -80,35 +49,123 @@ def frame_count(data: bytes) -> int:
         return reader.count(data)
 
 
+def count_frames(path: Path, limit: float = math.inf) -> int:
+    """Return how many frames a file has, without holding a large file in memory.
+
+    Parameters
+    ----------
+    path
+        A file in any of the `FORMATS`.
+    limit
+        A large video or GIF is decoded no further than this many frames.
+
+    Returns
+    -------
+    int
+        1 for a still.
+
+    Raises
+    ------
+    UnreadableImageError
+        If the file is damaged or in no known format.
+    """
+    with path.open("rb") as file:
+        name = format_name(file.read(HEAD)) if path.stat().st_size > _READ_TO_COUNT else ""
+        file.seek(0)
+        if name in ("video", "gif"):
+            from cxrprep.pipeline.readers.video import count_from_start
+
+            return count_from_start(path, limit)
+        if name == "tiff":
+            from cxrprep.pipeline.readers.tiff import full_pages
+
+            with decoding(name):
+                return len(full_pages(file))
+        return frame_count(file.read(_READ_TO_COUNT))  # The header is enough for the other formats.
+
+
 def decode(
     data: bytes,
-    requests: Sequence[Request],
+    requests: Sequence[FrameRequest],
     *,
     sidecar: bytes | None = None,
-    reading: Reading = Reading(),  # noqa: B008
+    reading: ReadSettings = ReadSettings(),  # noqa: B008
 ) -> "Iterator[Picture]":
     """Yield one picture for each request, whose frames must ascend, reading the file once.
 
-    ``sidecar`` is DICOM JSON that describes the stored values of a file which has no such header of its own.
-    Raises `UnreadableImageError` at the first request that cannot be met; the later ones may be asked again.
+    Parameters
+    ----------
+    data
+        The whole file.
+    requests
+        The frames that are wanted, with any overrides.
+    sidecar
+        DICOM JSON that describes the stored values of a file which has no such header of its own.
+    reading
+        How to choose the window, and how far JPEG 2000 may be reduced.
+
+    Yields
+    ------
+    Picture
+        Ready to be resized.
+
+    Raises
+    ------
+    UnreadableImageError
+        At the first request that cannot be met.
     """
-    from cxrprep.pipeline.readers.picture import develop
+    for picture in decode_each(data, requests, sidecar=sidecar, reading=reading):
+        if isinstance(picture, Exception):
+            raise picture
+        yield picture
+
+
+def decode_each(
+    data: bytes, requests: Sequence[FrameRequest], *, sidecar: bytes | None, reading: ReadSettings
+) -> "Iterator[Picture | UnreadableImageError]":
+    """Do as `decode`, but where one picture fails alone, yield the error and go on."""
+    from cxrprep.pipeline.readers.picture import apply_greyscale
 
     groups = [(frame, list(group)) for frame, group in itertools.groupby(requests, lambda r: r.frame or 0)]
     indices = [frame for frame, _ in groups]
     if indices != sorted(indices):
-        raise ValueError(f"frames must be asked for in ascending order, got {indices}")
+        raise ValueError(f"Frames must be asked for in ascending order; got {indices}.")
     name, reader = _reader(data)
     frames = reader.frames(data, indices, reading)
     for _, group in groups:
         with decoding(name):
-            stored = next(frames)
+            raw = next(frames)
+        if isinstance(raw, UnreadableImageError):
+            yield from [raw] * len(group)
+            continue
         if sidecar is not None and name != "dicom":
             from cxrprep.pipeline.readers.sidecar import apply_sidecar
 
-            stored = apply_sidecar(stored, sidecar)
+            raw = apply_sidecar(raw, sidecar)
         for request in group:
-            yield develop(stored, request, reading, name)
+            picture = attempt(name, apply_greyscale, raw, request, reading, name)
+            if raw.reduction:
+                again = functools.partial(_decode_again, data, request, sidecar, reading)
+                picture = attempt(name, _settled, picture, raw, again)
+            yield picture
+
+
+def _settled(picture: "Picture | Exception", raw: "RawFrame", again: "Callable[[int], Picture]") -> "Picture":
+    """Return the picture of a reduced frame, decoded ``again`` if its greyscale transforms turn out to need that."""
+    # A range needs every pixel. So does padding that a sidecar states, and the verdict on a fault.
+    if isinstance(picture, Exception) or picture.facts["voi"] == "range" or raw.greyscale.padding:
+        return again(0)
+    reduction = picture.reduction
+    if reduction and reduction.brightens(picture.grey_values()):
+        return again(reduction.side + 1)
+    return dataclasses.replace(picture, decode_finer=again)
+
+
+def _decode_again(
+    data: bytes, request: FrameRequest, sidecar: bytes | None, reading: ReadSettings, side: int
+) -> "Picture":
+    finer = dataclasses.replace(reading, reduce_jpeg2000=side)
+    return next(decode(data, [request], sidecar=sidecar, reading=finer))
 
 
 def read_image(
@@ -137,20 +194,43 @@ def read_image(
         Centre and width, in place of the file's own.
     ct_window
         ``file`` reads CT like any other image. A build's default is ``lung``.
+
+    Returns
+    -------
+    (rows, cols) float32 array
+        After the Modality LUT, the VOI transform, the polarity and any shutter.
+
+    Raises
+    ------
+    UnreadableImageError
+        If the file is damaged, is in no known format or lacks the frame.
+    InputError
+        If ``frame``, ``voi`` or a window is not valid.
+
+    References
+    ----------
+    DICOM PS3.3, section C.11, "Look Up Tables and Presentation States".
+
+    Examples
+    --------
+    >>> image = read_image("chest.dcm")
+    >>> image.ndim, image.dtype.name
+    (2, 'float32')
     """
     path = Path(path)
     data = path.read_bytes()
-    description = sidecar_beside(path, data) if sidecar is None else Path(sidecar).read_bytes()
-    request, reading = Request(frame=frame, window=window), Reading(voi=voi, ct_window=ct_window)
+    sidecar_data = sidecar_beside(path, data) if sidecar is None else Path(sidecar).read_bytes()
+    request = FrameRequest(frame=frame, window=window)
+    reading = ReadSettings(voi=voi, ct_window=ct_window, reduce_jpeg2000=0)
     try:
-        return next(decode(data, [request], sidecar=description, reading=reading)).full()
+        return next(decode(data, [request], sidecar=sidecar_data, reading=reading)).full()
     except UnreadableImageError as error:
         raise UnreadableImageError(f"Cannot read {path}: {error}.") from error
 
 
 def sidecar_beside(path: Path, data: bytes) -> bytes | None:
     """Return the ``.json`` file of the same name beside a PNG, if it is DICOM JSON."""
-    if identify(data) != ("png", "png") or not path.with_suffix(".json").is_file():
+    if format_name(data) != "png" or not path.with_suffix(".json").is_file():
         return None
     from cxrprep.pipeline.readers.sidecar import looks_like_sidecar
 
@@ -164,44 +244,6 @@ def _reader(data: bytes) -> tuple[str, Reader]:
     if (found := identify(data)) is None:
         if data.startswith(b"version https://git-lfs"):
             raise UnreadableImageError("it is a Git LFS pointer; fetch the image with: git lfs pull")
-        names = ", ".join(dict.fromkeys(name for name, _, _ in FORMATS))
+        names = ", ".join(dict.fromkeys(kind.name for kind in FORMATS))
         raise UnreadableImageError(f"its content is not in a known image format ({names})")
-    return found[0], cast(Reader, importlib.import_module(f"cxrprep.pipeline.readers.{found[1]}"))
-
-
-class _Quiet:
-    """Ignores warnings while any thread decodes. Threads that each used `catch_warnings` would undo each other."""
-
-    def __init__(self) -> None:
-        self._lock, self._threads, self._restore = threading.Lock(), 0, contextlib.ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._threads:
-                self._restore.enter_context(warnings.catch_warnings(action="ignore"))
-            self._threads += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._threads -= 1
-            if not self._threads:
-                self._restore.close()
-
-
-_quiet = _Quiet()
-
-
-@contextlib.contextmanager
-def decoding(name: str) -> Iterator[None]:
-    """Turn whatever a library raises on a damaged file into one error."""
-    try:
-        with _quiet:  # pydicom's warnings quote the header.
-            yield
-    except (UnreadableImageError, ImportError, MemoryError):
-        raise
-    except Exception as error:
-        # A library's own words may quote the header too, so only the kind of error is passed on.
-        raise UnreadableImageError(
-            f"its {name} data is damaged or cut short ({type(error).__name__}); "
-            "copy or download the file again"
-        ) from None
+    return found.name, cast(Reader, importlib.import_module(f"cxrprep.pipeline.readers.{found.reader}"))

@@ -14,8 +14,8 @@ from pydicom.multival import MultiValue
 from pydicom.sequence import Sequence
 from pydicom.tag import Tag
 
-from cxrprep.manifests.errors import UnreadableImageError
-from cxrprep.pipeline.readers.decode import HEAD, decoding, identify
+from cxrprep.pipeline.readers.damage import cut_short, decoding
+from cxrprep.pipeline.readers.formats import HEAD, format_name
 
 FLOAT_PIXELS, DOUBLE_PIXELS, PIXELS = 0x7FE00008, 0x7FE00009, 0x7FE00010
 UNDEFINED_LENGTH = 0xFFFFFFFF
@@ -23,8 +23,8 @@ _DEFLATED_HEADER = 1 << 24
 """How much of a deflated file is unpacked to find its header."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Parsed:
+@dataclass(frozen=True)
+class ParsedHeader:
     """A header. Offsets count from the start of the file or, if it is deflated, of the unpacked dataset."""
 
     header: Dataset
@@ -38,7 +38,7 @@ class Parsed:
     pixel_vr: str | None
 
 
-def parse(file: BinaryIO, last_tag: int = 0xFFFFFFFF) -> Parsed:
+def parse(file: BinaryIO, last_tag: int = 0xFFFFFFFF) -> ParsedHeader:
     """Read up to the pixels or ``last_tag``, with or without a preamble and file meta information."""
     file.seek(132 if file.read(132)[128:] == b"DICM" else 0)
     meta = read_dataset(file, False, True, stop_when=lambda tag, vr, length: tag >> 16 != 2)
@@ -63,16 +63,7 @@ def parse(file: BinaryIO, last_tag: int = 0xFFFFFFFF) -> Parsed:
         return number > last_tag
 
     header = read_dataset(file, implicit, little, stop_when=stop)
-    return Parsed(
-        header=header,
-        syntax=syntax,
-        byte_order="<" if little else ">",
-        dataset_start=dataset_start,
-        pixel_tag=pixels[0],
-        pixel_start=pixels[1],
-        pixel_length=pixels[2],
-        pixel_vr=pixels[3],
-    )
+    return ParsedHeader(header, syntax, "<" if little else ">", dataset_start, *pixels)
 
 
 def inflate(deflated: bytes, size: int) -> bytes:
@@ -89,24 +80,24 @@ def read_header(path: str | os.PathLike[str], keywords: Iterable[str]) -> dict[s
     """
     tags = {keyword: Tag(keyword) for keyword in keywords}
     with open(path, "rb") as file:
-        if identify(file.read(HEAD)) != ("dicom", "dicom"):
+        if format_name(file.read(HEAD)) != "dicom":
             return None
         file.seek(0)
         with decoding("dicom"):
             parsed = parse(file, int(max(tags.values(), default=0)))
             header = parsed.header
-            if any(_torn(header.get_item(tag)) for tag in tags.values()):
-                raise UnreadableImageError("its header is cut short; copy or download the file again")
+            if any(_is_cut_short(header.get_item(tag)) for tag in tags.values()):
+                raise cut_short("its header")
             found = {key: _as_text(header[tag].value) if tag in header else "" for key, tag in tags.items()}
     if "TransferSyntaxUID" in found:
         found["TransferSyntaxUID"] = str(parsed.syntax)
     return found
 
 
-def _torn(element: object) -> bool:
-    return (
-        isinstance(element, RawDataElement) and len(element.value or b"") < element.length < UNDEFINED_LENGTH
-    )
+def _is_cut_short(element: object) -> bool:
+    if not isinstance(element, RawDataElement):
+        return False
+    return len(element.value or b"") < element.length < UNDEFINED_LENGTH
 
 
 def _as_text(value: object) -> str:

@@ -1,5 +1,6 @@
 """JPEG in all its processes, as a file or as a DICOM frame: 8-bit, 12-bit, lossless and JPEG-LS."""
 
+import functools
 import io
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -9,86 +10,120 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import JpegImagePlugin
 
-from cxrprep.pipeline.readers.options import Reading
+from cxrprep.pipeline.readers.damage import check_frame, check_size, cut_short
+from cxrprep.pipeline.readers.options import ReadSettings
 from cxrprep.pipeline.readers.pillow import orientation
-from cxrprep.pipeline.readers.stored import Stored, check_frame, check_size, cut_short, plain
+from cxrprep.pipeline.readers.raw_frame import RawFrame, Reduction, frame_from_pixels
 
 _LOSSLESS, _JPEG_LS, _START_OF_SCAN = 0xC3, 0xF7, 0xDA
+_JFIF, _ADOBE = 0xE0, 0xEE
 _FRAME_MARKERS = {*range(0xC0, 0xD0), _JPEG_LS} - {0xC4, 0xC8, 0xCC}
 _END = b"\xff\xd9"
 
 
-class Decoded(NamedTuple):
+class Samples(NamedTuple):
     """A compressed frame's samples, as (rows, cols) or (rows, cols, channels)."""
 
     pixels: NDArray[Any]
     decoder: str
     precision: int
     exact: bool = False
-    """Whether the samples are the very bit patterns that were encoded, with no colour transform."""
+    """Whether the samples are the very bit patterns that were encoded."""
+    rgb: bool = False
+    """Whether the stream itself says that three channels come out as RGB, whatever a header calls them."""
+    reduction: Reduction | None = None
 
 
 def count(data: bytes) -> int:
+    """Return 1: the file holds one picture."""
     return 1
 
 
-def frames(data: bytes, indices: Sequence[int], reading: Reading) -> Iterator[Stored]:
+def frames(data: bytes, indices: Sequence[int], reading: ReadSettings) -> Iterator[RawFrame]:
+    """Yield the picture."""
     for index in indices:
         check_frame(index, 1)
         pixels, decoder, *_ = decompress(data)
-        yield plain(pixels, decoder, orientation=orientation(_read_markers(data).exif))
+        yield frame_from_pixels(pixels, decoder, orientation=orientation(_read_markers(data).exif))
 
 
-def decompress(stream: bytes, *, rgb: bool = False) -> Decoded:
+def decompress(stream: bytes, *, rgb: bool = False) -> Samples:
     """Decode a whole JPEG stream. Each process has one decoder, because lossy decoders differ slightly.
 
-    ``rgb`` says that a colour stream with no marker to tell otherwise holds RGB, rather than YCbCr.
+    Of YCbCr, only the luma is returned. ``rgb`` says that a colour stream with no marker to tell holds RGB.
     """
-    process, precision, scan, _ = _read_markers(stream)
-    end = stream.rfind(_END, scan)
+    markers = _read_markers(stream)
+    process, precision = markers.process, markers.precision
+    end = stream.rfind(_END, markers.first_scan)
     if end < 0:
         raise cut_short("its JPEG data")
+    # Lossless coding is not known to hold YCbCr unless it is marked so.
+    ycbcr = not (rgb or process == _LOSSLESS) if markers.ycbcr is None else markers.ycbcr
     if precision == 8 and process not in (_LOSSLESS, _JPEG_LS):
-        return Decoded(
-            _whole(lambda data: _by_pillow(data, rgb), stream, end, precision), "pillow", precision
-        )
+        pixels = _decode_complete(lambda data: _by_pillow(data, ycbcr, markers), stream, end, precision)
+        return Samples(pixels, "pillow", precision, rgb=True)
 
     import imagecodecs
 
     if process == _JPEG_LS:
-        return Decoded(imagecodecs.jpegls_decode(stream), "charls", precision, exact=True)
-    pixels = _whole(imagecodecs.jpeg8_decode, stream, end, precision)
-    return Decoded(pixels, "libjpeg-turbo", precision, exact=process == _LOSSLESS)
+        return Samples(imagecodecs.jpegls_decode(stream), "charls", precision, exact=True)
+    # Told that the colour space is the one wanted, libjpeg leaves the samples alone.
+    space = "RGB" if markers.channels == 3 else None
+    libjpeg = functools.partial(imagecodecs.jpeg8_decode, colorspace=space, outcolorspace=space)
+    pixels = _decode_complete(libjpeg, stream, end, precision)
+    exact = process == _LOSSLESS
+    pixels = pixels[..., 0] if space and ycbcr else pixels
+    return Samples(pixels, "libjpeg-turbo", precision, exact=exact, rgb=not exact)
 
 
 class _Markers(NamedTuple):
     process: int
     precision: int
+    channels: int
+    ycbcr: bool | None
+    """Whether colour is marked as YCbCr or as RGB; None if it is not marked."""
     first_scan: int
     exif: bytes
 
 
 def _read_markers(stream: bytes) -> _Markers:
     """Read what comes before the first scan, and check the size."""
-    at, process, precision, exif = 2, 0, 0, b""
+    at, process, precision, exif, components = 2, 0, 0, b"", b""
+    jfif, adobe = False, None
     while 0 <= (at := stream.find(b"\xff", at)) < len(stream) - 9:
         marker = stream[at + 1]
         if marker in (0x00, 0xFF):  # Fill.
             at += 1
             continue
         if marker == _START_OF_SCAN:
-            return _Markers(process, precision, at, exif)
-        if marker in _FRAME_MARKERS:
-            process = marker
-            precision, rows, cols = struct.unpack_from(">BHH", stream, at + 4)
-            check_size(rows, cols)
+            ycbcr = _is_ycbcr(components, jfif, adobe)
+            return _Markers(process, precision, len(components) // 3, ycbcr, at, exif)
         start, at = at + 4, at + 2 + int.from_bytes(stream[at + 2 : at + 4])
-        if not exif and stream.startswith(b"Exif\0\0", start):
+        if marker in _FRAME_MARKERS:
+            process, components = marker, stream[start + 6 : at]
+            precision, rows, cols = struct.unpack_from(">BHH", stream, start)
+            check_size(rows, cols)
+        elif not exif and stream.startswith(b"Exif\0\0", start):
             exif = stream[start:at]
+        elif marker == _JFIF and stream.startswith(b"JFIF\0", start):
+            jfif = True
+        elif marker == _ADOBE and stream.startswith(b"Adobe", start):
+            adobe = stream[start + 11 : start + 12] != b"\0"
     raise cut_short("its JPEG data")
 
 
-def _whole(decoder: Callable[[bytes], NDArray[Any]], stream: bytes, end: int, precision: int) -> NDArray[Any]:
+def _is_ycbcr(components: bytes, jfif: bool, adobe: bool | None) -> bool | None:
+    """Weigh the marks in libjpeg's order. Each component has a name, its sampling factors and a table."""
+    if jfif or adobe is not None:
+        return jfif or adobe
+    if components[::3] == b"RGB":
+        return False
+    return True if len(set(components[1::3])) > 1 else None
+
+
+def _decode_complete(
+    decoder: Callable[[bytes], NDArray[Any]], stream: bytes, end: int, precision: int
+) -> NDArray[Any]:
     """Decode, and refuse a stream whose end marker comes before its last pixel.
 
     libjpeg fills what is missing with mid grey. Bytes put in before the marker change only such a picture.
@@ -101,14 +136,11 @@ def _whole(decoder: Callable[[bytes], NDArray[Any]], stream: bytes, end: int, pr
     return pixels
 
 
-def _by_pillow(stream: bytes, rgb: bool) -> NDArray[np.uint8]:
+def _by_pillow(stream: bytes, ycbcr: bool, markers: _Markers) -> NDArray[np.uint8]:
     image = JpegImagePlugin.JpegImageFile(io.BytesIO(stream))
     if image.mode == "CMYK":
         return np.asarray(image.convert("RGB"))
-    if image.mode == "RGB":
-        names = bytes(name for name, *_ in image.layer)
-        subsampled = len({(across, down) for _, across, down, _ in image.layer}) > 1
-        unmarked = not ({"jfif", "adobe"} & image.info.keys() or names == b"RGB" or subsampled)
-        # Asked for YCbCr, libjpeg leaves the samples alone. Asked for grey, it decodes the luma only.
-        image.draft("YCbCr" if rgb and unmarked else "L", None)
+    if image.mode == "RGB" and markers.ycbcr is not False:
+        # Asked for grey, libjpeg decodes the luma only. Asked for YCbCr, it leaves the samples alone.
+        image.draft("L" if ycbcr else "YCbCr", None)
     return np.asarray(image)

@@ -12,9 +12,11 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from cxrprep.manifests.errors import UnreadableImageError
+from cxrprep.pipeline.readers.damage import check_frame, check_size, check_unpacked, cut_short
+from cxrprep.pipeline.readers.formats import GZIP
 from cxrprep.pipeline.readers.greyscale import Greyscale
-from cxrprep.pipeline.readers.options import Reading
-from cxrprep.pipeline.readers.stored import Stored, check_frame, check_size, check_unpacked, cut_short, plain
+from cxrprep.pipeline.readers.options import ReadSettings
+from cxrprep.pipeline.readers.raw_frame import RawFrame, frame_from_pixels
 
 _AIR = -900
 """NIfTI names no modality. A volume with values this low is taken to be CT, in Hounsfield units."""
@@ -24,10 +26,12 @@ _ORIENTATIONS = (((1, 4), (2, 3)), ((5, 6), (8, 7)))
 
 
 def count(data: bytes) -> int:
+    """Return the number of slices."""
     return _shape(_header(_open(data)))[0]
 
 
-def frames(data: bytes, indices: Sequence[int], reading: Reading) -> Iterator[Stored]:
+def frames(data: bytes, indices: Sequence[int], reading: ReadSettings) -> Iterator[RawFrame]:
+    """Yield these slices."""
     file = _open(data)
     header = _header(file)
     shape, dtype, start = _shape(header), header.get_data_dtype(), header.get_data_offset()
@@ -43,21 +47,21 @@ def frames(data: bytes, indices: Sequence[int], reading: Reading) -> Iterator[St
 
     slope, intercept = header.get_slope_inter()
     slope, intercept = slope or 1.0, intercept or 0.0
-    hounsfield = len(volume) > 1 and not dtype.names and float(volume.min()) * slope + intercept <= _AIR
+    hounsfield = len(volume) > 1 and not dtype.names and float(np.nanmin(volume)) * slope + intercept <= _AIR
     orientation = _orientation(header, single=len(volume) == 1)
     for index in indices:
         check_frame(index, len(volume))
         pixels = volume[index].astype(dtype.newbyteorder("="), copy=False)
         pixels = structured_to_unstructured(pixels) if dtype.names else pixels
-        stored = plain(pixels, "nibabel", orientation=orientation, more=len(volume) > 1)
+        raw = frame_from_pixels(pixels, "nibabel", orientation=orientation, multi_frame=len(volume) > 1)
         if not dtype.names:
-            scale = Greyscale(slope=slope, intercept=intercept, hounsfield=hounsfield)
-            stored = dataclasses.replace(stored, greyscale=scale)
-        yield stored
+            greyscale = Greyscale(slope=slope, intercept=intercept, hounsfield=hounsfield)
+            raw = dataclasses.replace(raw, greyscale=greyscale)
+        yield raw
 
 
 def _open(data: bytes) -> io.BufferedIOBase:
-    return gzip.GzipFile(fileobj=io.BytesIO(data)) if data.startswith(b"\x1f\x8b") else io.BytesIO(data)
+    return gzip.GzipFile(fileobj=io.BytesIO(data)) if data.startswith(GZIP) else io.BytesIO(data)
 
 
 def _header(file: io.BufferedIOBase) -> Any:

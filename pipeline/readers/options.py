@@ -2,13 +2,26 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import ClassVar
 
+from cxrprep.cache.recipes import JPEG2000_SIDE
 from cxrprep.manifests.errors import InputError
+from cxrprep.manifests.settings import require_whole
+
+MAX_SIZE = 8192
+"""The longest side of a cached image."""
 
 LUNG_WINDOW = (-600.0, 1500.0)
 """Centre and width in Hounsfield units."""
+
+CORRECTIONS: Mapping[int, str] = {
+    2: "display shutters; overlays in compressed data; YBR colour; outlying pixels and stale windows; "
+    "CT that is not in Hounsfield units; extra samples in TIFF; the position of JPEG 2000 that is reduced",
+}
+"""What each revision of the reader corrected. Add one whenever a file's pixels come out differently."""
 
 
 def parse_window(text: str) -> tuple[float, float]:
@@ -27,16 +40,17 @@ def _check_window(centre: float, width: float) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class ReadSettings:
     """How every image of a build is read. Each field is part of every feature's key."""
 
-    revision: ClassVar[int] = 1
+    revision: ClassVar[int] = max(CORRECTIONS)
     voi: str = "auto"
     """``auto`` (first table, else first window, else the range), ``table:N``, ``window:N`` or ``range``."""
     ct_window: str = "lung"
     """For CT: ``lung``, ``centre/width`` in Hounsfield units, or ``file`` to read it like other images."""
-    reduce_jpeg2000: int = 0
-    """Decode JPEG 2000 at its coarsest level that keeps this many pixels a side; 0 decodes it whole."""
+    reduce_jpeg2000: int = JPEG2000_SIDE
+    """Decode JPEG 2000 at its coarsest level that keeps this many pixels a side, or more for a feature that
+    needs them; 0 decodes it whole."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|range|(table|window):[1-9][0-9]*", self.voi):
@@ -57,7 +71,7 @@ class Reading:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class FrameRequest:
     """One picture out of a file, with the user's overrides for it."""
 
     frame: int | None = None
@@ -88,7 +102,9 @@ class View:
     """Map the whole picture's darkest value to 0 and its brightest to 1, before the crop."""
 
     def __post_init__(self) -> None:
-        if self.size < 1:
-            raise InputError(f"size must be 1 or more; got {self.size}.")
-        if not 0 <= self.crop < 0.5:
-            raise InputError(f"crop is the share cut from each side, from 0 to under 0.5; got {self.crop}.")
+        require_whole("size", self.size, 1, MAX_SIZE)
+        if not (isinstance(self.crop, Real) and 0 <= self.crop < 0.5):
+            raise InputError(
+                f"crop is the share cut from each side, from 0 to under 0.5; got {self.crop!r}. "
+                "For 200 pixels of 1024, give 0.1953125."
+            )

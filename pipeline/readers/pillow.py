@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from PIL import BmpImagePlugin, ExifTags, GifImagePlugin, Image, ImageFile, WebPImagePlugin
 
-from cxrprep.pipeline.readers.options import Reading
-from cxrprep.pipeline.readers.stored import Stored, check_frame, check_size, plain
+from cxrprep.pipeline.readers.damage import check_frame, check_size
+from cxrprep.pipeline.readers.options import ReadSettings
+from cxrprep.pipeline.readers.raw_frame import RawFrame, frame_from_pixels
 
 
 def count(data: bytes) -> int:
+    """Return the number of frames."""
     image = _open(data)
     total = getattr(image, "n_frames", 1)
     if total > 1:
@@ -19,26 +21,27 @@ def count(data: bytes) -> int:
     return total
 
 
-def frames(data: bytes, indices: Sequence[int], reading: Reading) -> Iterator[Stored]:
+def frames(data: bytes, indices: Sequence[int], reading: ReadSettings) -> Iterator[RawFrame]:
+    """Yield these frames."""
     yield from frames_of(_open(data), indices)
 
 
-def frames_of(image: ImageFile.ImageFile, indices: Sequence[int]) -> Iterator[Stored]:
+def frames_of(image: ImageFile.ImageFile, indices: Sequence[int]) -> Iterator[RawFrame]:
     """Yield frames of an opened image."""
     check_size(image.height, image.width)
     total = getattr(image, "n_frames", 1)
     for index in indices:
         check_frame(index, total)
         image.seek(index)
-        yield _current_frame(image, more=total > 1)
+        yield _current_frame(image, multi_frame=total > 1)
 
 
-def _current_frame(image: Image.Image, *, more: bool) -> Stored:
+def _current_frame(image: Image.Image, *, multi_frame: bool) -> RawFrame:
     image.load()
     turn = orientation(image.info.get("exif", b""))
     if image.mode not in ("1", "L", "LA", "RGB", "RGBA", "I;16"):
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-    return plain(np.asarray(image), "pillow", orientation=turn, more=more)
+    return frame_from_pixels(np.asarray(image), "pillow", orientation=turn, multi_frame=multi_frame)
 
 
 def orientation(exif: bytes) -> int:

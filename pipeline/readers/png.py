@@ -1,37 +1,44 @@
-"""PNG of every depth and colour type."""
+"""PNG of every depth and colour type.
+
+Ordinary 8- and 16-bit pictures are inflated by libdeflate and unfiltered here, about twice as fast as by libpng.
+The rare kinds go to Pillow, or to libpng where Pillow would lose bits.
+"""
 
 import io
 import math
 import struct
-import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numba
+import imagecodecs
 import numpy as np
+from isal import isal_zlib
 from numpy.typing import NDArray
 from PIL import PngImagePlugin
 
 from cxrprep.manifests.errors import UnreadableImageError
-from cxrprep.pipeline.readers.options import Reading
+from cxrprep.pipeline.kernels import kernel
+from cxrprep.pipeline.readers.damage import check_frame, check_size, cut_short
+from cxrprep.pipeline.readers.options import ReadSettings
 from cxrprep.pipeline.readers.pillow import frames_of, orientation
-from cxrprep.pipeline.readers.stored import Stored, check_frame, check_size, cut_short, plain, readonly
+from cxrprep.pipeline.readers.raw_frame import RawFrame, frame_from_pixels, readonly
 
 _PALETTE = 3
 _CHANNELS = {0: 1, 2: 3, _PALETTE: 1, 4: 2, 6: 4}
 """For each colour type."""
 
-_LARGE = 1 << 20
-"""From this many bytes of pixels on, libdeflate repays the time that it takes to load."""
+_SPARE = 1 << 20
+"""Bytes of room beyond the rows, for an interlaced picture's further filter bytes and for padding."""
 
 
 def count(data: bytes) -> int:
+    """Return the number of frames: 1 unless it is animated."""
     return PngImagePlugin.PngImageFile(io.BytesIO(data)).n_frames
 
 
-def frames(data: bytes, indices: Sequence[int], reading: Reading) -> Iterator[Stored]:
-    """Plain 8- and 16-bit pictures are inflated in one call and unfiltered here, in half of Pillow's time."""
-    chunks = _chunks(data)
+def frames(data: bytes, indices: Sequence[int], reading: ReadSettings) -> Iterator[RawFrame]:
+    """Yield the picture, or these frames of an animated one."""
+    chunks = read_chunks(data)
     cols, rows, depth, colour, interlaced = struct.unpack(">IIBB2xB", chunks[b"IHDR"][0])
     check_size(rows, cols)
     channels = _CHANNELS[colour]
@@ -47,30 +54,22 @@ def frames(data: bytes, indices: Sequence[int], reading: Reading) -> Iterator[St
     for index in indices:
         check_frame(index, 1)
         if rare:
-            import imagecodecs
-
-            yield plain(imagecodecs.png_decode(data), "libpng", orientation=turn)
+            yield frame_from_pixels(imagecodecs.png_decode(data), "libpng", orientation=turn)
         else:
             pixels = np.empty((rows, cols, channels), f"u{depth // 8}")
             _unfilter(filtered.reshape(rows, -1), pixels.reshape(rows, -1), channels * depth // 8)
-            yield plain(pixels[..., 0] if channels == 1 else pixels, "deflate", orientation=turn)
+            yield frame_from_pixels(pixels[..., 0] if channels == 1 else pixels, "deflate", orientation=turn)
 
 
 def _inflate(stream: bytes, size: int) -> NDArray[np.uint8]:
-    """Return the first ``size`` bytes. An interlaced picture has a few more."""
-    if size < _LARGE:
-        inflated = np.frombuffer(zlib.decompressobj().decompress(stream, size), np.uint8)
-    else:
-        import imagecodecs
-
-        room = np.empty(size + _LARGE, np.uint8)
-        inflated = room[: len(imagecodecs.deflate_decode(stream, out=room.data))]
-    if len(inflated) < size:
+    """Return the first ``size`` bytes of a zlib stream."""
+    inflated = np.empty(size + _SPARE, np.uint8)
+    if len(imagecodecs.deflate_decode(stream, out=inflated.data)) < size:
         raise cut_short("its PNG data")
     return readonly(inflated[:size])
 
 
-def _chunks(data: bytes) -> dict[bytes, list[memoryview]]:
+def read_chunks(data: bytes) -> dict[bytes, list[memoryview]]:
     """Return the chunks by type, having checked the CRC of those that the picture depends on."""
     chunks: dict[bytes, list[memoryview]] = {}
     view, at = memoryview(data), 8
@@ -79,14 +78,14 @@ def _chunks(data: bytes) -> dict[bytes, list[memoryview]]:
         if end + 4 > len(data):
             raise cut_short("its PNG data")
         kind = data[at + 4 : at + 8]
-        if kind[:1].isupper() and zlib.crc32(view[at + 4 : end]) != int.from_bytes(view[end : end + 4]):
+        if kind[:1].isupper() and isal_zlib.crc32(view[at + 4 : end]) != int.from_bytes(view[end : end + 4]):
             raise UnreadableImageError("its PNG data fails its checksum; copy or download the file again")
         chunks.setdefault(kind, []).append(view[at + 8 : end])
         at = end + 4
     return chunks
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _unfilter(filtered: NDArray[np.uint8], out: Any, step: int) -> None:
     """Undo each row's filter (PNG, section 9.2) and write its samples. A pixel has ``step`` bytes."""
     length = filtered.shape[1] - 1
@@ -94,7 +93,7 @@ def _unfilter(filtered: NDArray[np.uint8], out: Any, step: int) -> None:
     for y in range(len(filtered)):
         kind, source = filtered[y, 0], filtered[y, 1:]
         if kind > 4:
-            raise ValueError("unknown filter")
+            raise ValueError("Unknown filter.")
         if kind in (0, 2):
             weight = np.uint8(kind // 2)
             for x in range(length):
@@ -122,8 +121,9 @@ def _unfilter(filtered: NDArray[np.uint8], out: Any, step: int) -> None:
         above, line = line, above
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _predict(kind: int, left: Any, up: Any, corner: Any) -> Any:
+    """Return what the Sub, Average or Paeth filter predicts from three neighbouring bytes."""
     if kind == 1:
         return left
     if kind == 3:

@@ -1,6 +1,7 @@
 """Video, decoded in order from its bytes: seeking lands on the wrong frame in many files."""
 
 import io
+import math
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,45 +9,57 @@ from pathlib import Path
 import cv2
 
 from cxrprep.manifests.errors import UnreadableImageError
-from cxrprep.pipeline.readers.decode import frame_count
-from cxrprep.pipeline.readers.options import Reading
-from cxrprep.pipeline.readers.stored import Stored, check_frame, check_size, cut_short, plain
+from cxrprep.pipeline.readers.damage import check_frame, check_size, cut_short
+from cxrprep.pipeline.readers.options import ReadSettings
+from cxrprep.pipeline.readers.raw_frame import RawFrame, frame_from_pixels
 
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # FFmpeg would write over the progress bar.
 
 
-def probe(path: str | os.PathLike[str]) -> tuple[float, int]:
-    """Return a video's or GIF's frames a second, and how many frames it decodes to: headers miscount."""
-    data = Path(path).read_bytes()
-    total = frame_count(data)
-    file = io.BytesIO(data)
-    return _open(file).get(cv2.CAP_PROP_FPS), total
+def frame_rate(path: Path) -> float:
+    """Return a video's or GIF's frames a second."""
+    return _open(path).get(cv2.CAP_PROP_FPS)
+
+
+def count_from_start(path: Path, limit: float) -> int:
+    """Return how many frames a video or GIF decodes to, up to ``limit``. The rest of it is not read."""
+    return _grab(_open(path), limit)
 
 
 def count(data: bytes) -> int:
+    """Return how many frames the video decodes to: headers miscount."""
     _check_length(data)
     file = io.BytesIO(data)
-    capture, total = _open(file), 0
-    while capture.grab():
-        total += 1
+    total = _grab(_open(file), math.inf)
     check_frame(0, total)
     return total
 
 
-def frames(data: bytes, indices: Sequence[int], reading: Reading) -> Iterator[Stored]:
+def frames(data: bytes, indices: Sequence[int], reading: ReadSettings) -> Iterator[RawFrame]:
+    """Yield these frames in grey."""
     _check_length(data)
     file = io.BytesIO(data)
     capture, grabbed = _open(file), 0
     for index in indices:
-        while grabbed <= index and capture.grab():
-            grabbed += 1
+        grabbed += _grab(capture, index + 1 - grabbed)
         check_frame(index, grabbed)
-        yield plain(cv2.cvtColor(capture.retrieve()[1], cv2.COLOR_BGR2GRAY), "ffmpeg", more=True)
+        grey = cv2.cvtColor(capture.retrieve()[1], cv2.COLOR_BGR2GRAY)
+        yield frame_from_pixels(grey, "ffmpeg", multi_frame=True)
 
 
-def _open(file: io.BytesIO) -> cv2.VideoCapture:
+def _grab(capture: cv2.VideoCapture, limit: float) -> int:
+    """Decode up to ``limit`` further frames, and return how many there were."""
+    grabbed = 0
+    while grabbed < limit and capture.grab():
+        grabbed += 1
+    return grabbed
+
+
+def _open(video: Path | io.BytesIO) -> cv2.VideoCapture:
+    # A file goes by name, because OpenCV crashes where a damaged video makes it seek outside a Python file.
+    file = str(video.absolute()) if isinstance(video, Path) else video
     settings = [cv2.CAP_PROP_N_THREADS, 1]
-    capture = cv2.VideoCapture(file, cv2.CAP_FFMPEG, settings)  # type: ignore[call-overload]
+    capture = cv2.VideoCapture(file, cv2.CAP_FFMPEG, settings)  # type: ignore[arg-type]
     if not capture.isOpened():
         raise UnreadableImageError("the video is damaged, or its codec is not supported")
     check_size(int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT)), int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)))

@@ -1,12 +1,8 @@
 """BIMCV-COVID19+ and BIMCV-COVID19-: 16-bit PNGs with DICOM JSON sidecars, unpacked or in their archives."""
 
-import gzip
-import json
 import posixpath
 import re
 import string
-import tarfile
-import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypedDict
@@ -14,11 +10,14 @@ from typing import TypedDict
 from cxrprep.manifests.columns import MEMBER, SIDECAR
 from cxrprep.manifests.errors import InputError
 from cxrprep.manifests.labels import canonical_view
-from cxrprep.pipeline.sources.files import walk
-from cxrprep.pipeline.sources.found import Found, Row
-from cxrprep.pipeline.sources.listed import only_listed
-from cxrprep.pipeline.sources.memo import remembered
-from cxrprep.pipeline.sources.options import ScanOptions
+from cxrprep.manifests.wording import counted
+from cxrprep.pipeline.scan.archives import CorruptArchiveError, DamagedArchiveError, open_archive
+from cxrprep.pipeline.scan.files import stat_file, walk
+from cxrprep.pipeline.scan.listed import only_listed
+from cxrprep.pipeline.scan.memo import TEXT_SECONDS, remembered
+from cxrprep.pipeline.scan.options import ScanOptions
+from cxrprep.pipeline.scan.result import Row, ScanResult
+from cxrprep.pipeline.scan.traits import TRAIT_KEYWORDS, header_traits
 
 NAME = re.compile(
     r"(?:^|/)(?P<id>(?P<patient>sub-S\d+)_ses-E\d+[^/]*?_(?P<modality>[a-z]+))\.(?P<type>png|nii\.gz|nii)$"
@@ -30,65 +29,73 @@ _ARCHIVE = re.compile(r"\.(tar\.gz|tgz|tar)$")
 _NO_IMAGES = re.compile(r"_(metadata|derivatives?|head|sessions\w*)\.")
 _NEGATIVE = re.compile(r"(covid|bimcv|cov-2).*[_ -]neg|^neg(a|ative)?$|(bimcv|covid-?19)-$", re.IGNORECASE)
 _POSITIVE = re.compile(r"(covid|bimcv).*([_ -]pos|\+)|^pos(i|itive)?$|^labels_covid_123", re.IGNORECASE)
-_MAX_SIDECAR = 1 << 24
+_MAX_SIDECAR_BYTES = 1 << 24
+_ARCHIVE_BYTES_A_SECOND = 1e9
 
 
-class Listing(TypedDict):
+class FileIndex(TypedDict):
+    """What one archive holds, or the unpacked folders. It is kept in the cache as JSON."""
+
     images: list[str]
-    descriptions: dict[str, str]
-    """Each sidecar's series description."""
+    descriptions: dict[str, Row]
+    """Each sidecar's ``series`` description, and the traits that it gives."""
     damage: str
 
 
-def scan(root: Path, options: ScanOptions) -> Found:
+def scan(root: Path, options: ScanOptions) -> ScanResult:
+    """Return the frontal radiographs of both sets, each once, whether it is unpacked or in an archive."""
     files = walk(root)
     archives = [p for p in files if _ARCHIVE.search(p) and not _NO_IMAGES.search(posixpath.basename(p))]
     unpacked = [path for path in files if _is_image(path)]
     sidecars = {_sidecar(path) for path in unpacked if path.endswith(".png")}.intersection(files)
     described = remembered(
-        "bimcv-sidecars", lambda path: _describe(path.read_bytes()), root, sorted(sidecars), options
+        "bimcv-sidecars", _read_description, root, sorted(sidecars), options, seconds_each=TEXT_SECONDS
     )
-    listings = {
-        "": Listing(images=unpacked, descriptions={p: d or "" for p, d in described.items()}, damage="")
-    }
-    for archive, listing in remembered("bimcv-archives", _list, root, archives, options, slow=True).items():
-        listings[archive] = listing or Listing(images=[], descriptions={}, damage="it cannot be opened")
-    tables = {_sign([posixpath.basename(path)]) for path in files if path.endswith(".tsv")} - {""}
+    descriptions = {path: stated or {} for path, stated in described.items()}
+    indexes = {"": FileIndex(images=unpacked, descriptions=descriptions, damage="")}
+    sizes = [state[0] for path in archives if (state := stat_file(str(root), path)[0])]
+    seconds = sum(sizes) / max(len(sizes), 1) / _ARCHIVE_BYTES_A_SECOND
+    packed = remembered("bimcv-archives", _index_archive, root, archives, options, seconds_each=seconds)
+    for archive, index in packed.items():
+        indexes[archive] = index or FileIndex(images=[], descriptions={}, damage="it cannot be opened")
+    any_view = options.all_images or bool(options.manifest)
+    tables = {_set_label([posixpath.basename(path)]) for path in files if path.endswith(".tsv")} - {""}
 
     rows: dict[str, Row] = {}
-    bare: set[str] = set()
+    without_sidecar: set[str] = set()
     left_out, broken = [], []
-    notes = _gaps(files)
-    for archive, listing in listings.items():
-        for name in listing["images"]:
+    notes = _missing_archives(files)
+    for archive, index in indexes.items():
+        for name in index["images"]:
             place = posixpath.join(archive, name.lstrip("/"))
-            description = listing["descriptions"].get(_sidecar(name))
-            if reason := rejection(
-                name, description or "", any_view=options.all_images or bool(options.manifest)
-            ):
+            description = index["descriptions"].get(_sidecar(name))
+            stated = dict(description or {})
+            if reason := rejection(name, stated.pop("series", ""), any_view=any_view):
                 left_out.append((place, reason))
                 continue
-            row = _row(archive, name, _label(root, place, tables))
+            row = stated | _row(archive, name, _label(root, place, tables))
             if (earlier := rows.get(row["id"])) and earlier["label"] != row["label"]:
                 raise InputError(
                     f"{row['id']} is in both the positive and the negative set. Build them apart."
                 )
-            if earlier and (row["id"] not in bare or description is None):
+            if earlier and (row["id"] not in without_sidecar or description is None):
                 left_out.append((place, "a second copy"))
                 continue
             rows[row["id"]] = row
-            (bare.add if description is None else bare.discard)(row["id"])
-        if listing["damage"]:
+            if description is None:
+                without_sidecar.add(row["id"])
+            else:
+                without_sidecar.discard(row["id"])
+        if index["damage"]:
             broken.append({"path": archive, MEMBER: REST, "label": _label(root, archive, tables)})
-            notes.append(f"{archive} is damaged: {listing['damage']}. Download it again.")
-    chosen = [rows[name] for name in sorted(rows)]
-    found = only_listed(chosen, options.manifest, r"sub-S\d+_ses-") if options.manifest else Found(chosen)
-    if lacking := sorted(bare.intersection(row.get("id", "") for row in found.rows)):
+            notes.append(f"{archive} is damaged: {index['damage']}. Download it again.")
+    found = only_listed([rows[name] for name in sorted(rows)], options.manifest, r"sub-S\d+_ses-")
+    if lacking := sorted(without_sidecar.intersection(row.get("id", "") for row in found.rows)):
         notes.append(
-            f"{len(lacking):,} images have no .json sidecar, such as {lacking[0]}. Their polarity is unknown, so "
-            "they fail unless the override table says whether to invert them."
+            f"There is no .json sidecar for {counted(len(lacking), 'image')}, such as {lacking[0]}. Without one the "
+            "polarity is unknown, so an image fails unless the override table says whether to invert it."
         )
-    return Found([*found.rows, *broken], left_out + found.left_out, notes, bare)
+    return ScanResult([*found.rows, *broken], left_out + found.left_out, notes, without_sidecar)
 
 
 def rejection(name: str, description: str = "", *, any_view: bool = False) -> str:
@@ -135,7 +142,8 @@ def _row(archive: str, name: str, label: str) -> Row:
     }
 
 
-def _sign(names: Iterable[str]) -> str:
+def _set_label(names: Iterable[str]) -> str:
+    """Return the class of the first name that says whether it is of the positive or the negative set."""
     for name in names:
         negative, positive = bool(_NEGATIVE.search(name)), bool(_POSITIVE.search(name))
         if negative != positive:
@@ -146,8 +154,8 @@ def _sign(names: Iterable[str]) -> str:
 def _label(root: Path, place: str, tables: set[str]) -> str:
     """The set is named by the nearest folder or archive, else by the label table. Negative is not normal."""
     inside = [name for name in reversed(place.split("/")) if not name.startswith(("sub-", "ses-", "mod-"))]
-    label = _sign(inside) or (
-        next(iter(tables)) if len(tables) == 1 else _sign([root.name, root.parent.name])
+    label = _set_label(inside) or (
+        next(iter(tables)) if len(tables) == 1 else _set_label([root.name, root.parent.name])
     )
     if not label and len(tables) > 1:
         raise InputError(
@@ -157,43 +165,42 @@ def _label(root: Path, place: str, tables: set[str]) -> str:
     return label or "covid19"
 
 
-def _describe(sidecar: bytes) -> str:
-    try:
-        return str(json.loads(sidecar)["0008103E"]["Value"][0])[:200]
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return ""  # If the sidecar is damaged, the build says so.
+def _read_description(path: Path) -> Row:
+    return _describe(path.read_bytes())
 
 
-def _list(path: Path) -> Listing:
-    """Read an archive once, in order and to its end, which is where gzip keeps its checksum."""
-    listing = Listing(images=[], descriptions={}, damage="")
+def _describe(sidecar: bytes) -> Row:
+    from cxrprep.pipeline.readers.sidecar import read_sidecar
+
+    header = read_sidecar(sidecar, ("SeriesDescription", *TRAIT_KEYWORDS))
+    return {"series": header["SeriesDescription"][:200], **header_traits(header)}
+
+
+def _index_archive(path: Path) -> FileIndex:
+    """List an archive's images, and read its sidecars' descriptions on the way."""
+    index = FileIndex(images=[], descriptions={}, damage="")
     try:
-        with tarfile.open(path) as archive:
-            for member in filter(tarfile.TarInfo.isfile, archive):
-                name = posixpath.normpath(member.name)
+        with open_archive(path) as members:
+            for name, _, stream in members:
                 if _is_image(name):
-                    listing["images"].append(name)
-                elif name.endswith(".json") and (file := archive.extractfile(member)):
-                    listing["descriptions"][name] = _describe(file.read(_MAX_SIDECAR))
-            # tarfile takes a broken header for the end. The true end is padded with zeros.
-            blank = {not block.strip(b"\0") for block in iter(lambda: archive.fileobj.read(1 << 20), b"")}
-            if blank != {True}:
-                listing["damage"] = "it breaks off before its end"
-    except (gzip.BadGzipFile, zlib.error) as error:  # Any name in it may have come out wrong.
-        return Listing(images=[], descriptions={}, damage=str(error))
-    except (EOFError, tarfile.TarError):
-        listing["damage"] = "it is cut short, or is no tar archive"
-    return listing
+                    index["images"].append(name)
+                elif name.endswith(".json"):
+                    index["descriptions"][name] = _describe(stream.read(_MAX_SIDECAR_BYTES))
+    except CorruptArchiveError as error:
+        return FileIndex(images=[], descriptions={}, damage=str(error))
+    except DamagedArchiveError as error:
+        index["damage"] = str(error)
+    return index
 
 
-def _gaps(files: list[str]) -> list[str]:
-    """Return a note for each set of parts, ``partaa``, ``partab``..., with a gap or a listing too many."""
+def _missing_archives(files: list[str]) -> list[str]:
+    """Return a note for each series of archives, ``partaa``, ``partab``..., that lacks some."""
     series = [first + second for first in string.ascii_lowercase for second in string.ascii_lowercase]
-    parts = [match for path in files if (match := re.search(r"^(.*_part)([a-z]{2})\.", path))]
+    pieces = [match for path in files if (match := re.search(r"^(.*_part)([a-z]{2})\.", path))]
     notes = []
-    for name in sorted({part[1] for part in parts}):
-        last = max(part[2] for part in parts if part[1] == name)
-        here = {part[2] for part in parts if part[1] == name and _ARCHIVE.search(part.string)}
+    for name in sorted({piece[1] for piece in pieces}):
+        last = max(piece[2] for piece in pieces if piece[1] == name)
+        here = {piece[2] for piece in pieces if piece[1] == name and _ARCHIVE.search(piece.string)}
         if here and (absent := [letters for letters in series if letters <= last and letters not in here]):
-            notes.append(f"The download lacks {len(absent)} of its parts, such as {name}{absent[0]}.")
+            notes.append(f"The download lacks {len(absent)} of its archives, such as {name}{absent[0]}.")
     return notes

@@ -1,6 +1,7 @@
 """The ``demo`` source: synthetic chests of three classes, written as DICOM and PNG files of several kinds."""
 
 import io
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,16 +11,18 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydicom import uid
 
-from cxrprep.cache.files import PARTIAL, replacing
+from cxrprep.cache import ownership
+from cxrprep.cache.files import atomic_write
+from cxrprep.cache.outputs import DEMO
 from cxrprep.manifests.errors import InputError
 from cxrprep.pipeline.phantoms import LABELS, phantom
 from cxrprep.pipeline.readers.dicom_writer import dicom_bytes
-from cxrprep.pipeline.sources.found import Found
-from cxrprep.pipeline.sources.options import ScanOptions
+from cxrprep.pipeline.scan.options import ScanOptions
+from cxrprep.pipeline.scan.result import ScanResult
 
 PATIENTS, IMAGES_EACH = 60, 3
 NOTICE = "SYNTHETIC.txt"
-"""Written first, and marks the folder as the demo's."""
+"""Tells whoever opens the folder what its images are."""
 
 Plane = NDArray[np.float32]
 
@@ -64,7 +67,7 @@ _KINDS: Sequence[tuple[str, Callable[..., bytes]]] = (
 """Every class has each kind of file equally often, so the kind gives nothing away."""
 
 
-def scan(root: Path, options: ScanOptions) -> Found:
+def scan(root: Path, options: ScanOptions) -> ScanResult:
     """Write whichever phantoms the root lacks, and list them all.
 
     Each file depends on its number alone and appears in one step, so jobs may start together or be killed.
@@ -78,30 +81,27 @@ def scan(root: Path, options: ScanOptions) -> Found:
         name = f"{patient_id}-{visit + 1}"
         path = f"{label}/{name}.{extension}"
         rows.append({"id": name, "path": path, "patient_id": patient_id, "label": label, "view": "pa"})
-        if not (root / path).exists():
+        if not os.path.lexists(root / path):
             rng = np.random.default_rng([patient, visit, 1])
             height, width = rng.integers(208, 257, size=2).tolist()
             image = phantom(rng, label, (height, width), patient=patient)
             tags = {"PatientID": patient_id, "ViewPosition": "PA", "BodyPartExamined": "CHEST"}
-            with replacing(root / path) as partial:
+            with atomic_write(root / path) as partial:
                 partial.write_bytes(encode(image, ImageComments="Synthetic phantom", **tags))
-    return Found(
+    return ScanResult(
         rows, notes=["The demo's images are synthetic: a score on them says nothing about real ones."]
     )
 
 
 def _claim(root: Path) -> None:
     """Mark the root as the demo's, unless it holds anything else."""
-    root.mkdir(parents=True, exist_ok=True)
-    occupied = any(not entry.name.endswith(PARTIAL) for entry in root.iterdir())
-    if (root / NOTICE).exists():  # Looked for second, because another job writes it before anything else.
+    try:
+        ownership.claim(root, DEMO)
+    except InputError as error:
+        raise InputError(f"{error} To read your own images, give --source folder.") from error
+    if (root / NOTICE).exists():
         return
-    if occupied:
-        raise InputError(
-            f"{root} holds other files, so the demo's phantoms were not written there. "
-            "Give --root a new or empty folder, or read your own images with --source folder."
-        )
-    with replacing(root / NOTICE) as partial:
+    with atomic_write(root / NOTICE) as partial:
         partial.write_text(
             "Synthetic chest phantoms, made by cxrprep's demo source. They show no real person.\n"
         )

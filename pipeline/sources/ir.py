@@ -6,17 +6,17 @@ from pathlib import Path
 from cxrprep.manifests.errors import InputError
 from cxrprep.manifests.labels import canonical_view
 from cxrprep.manifests.tables import select_columns
-from cxrprep.pipeline.sources.files import walk
-from cxrprep.pipeline.sources.found import Found
-from cxrprep.pipeline.sources.options import ScanOptions
+from cxrprep.pipeline.scan.files import walk
+from cxrprep.pipeline.scan.options import ScanOptions
+from cxrprep.pipeline.scan.result import ScanResult
 
 
-def scan(root: Path, options: ScanOptions) -> Found:
+def scan(root: Path, options: ScanOptions) -> ScanResult:
     """Take the raw NIfTI release if as much of it is there as of the PNGs, which were equalised."""
     files = walk(root)
     tables = [root / path for path in files if posixpath.basename(path) == "data.csv"]
     if not options.manifest and not tables:
-        return Found([])
+        return ScanResult([])
     path = options.manifest or tables[0]
     table = select_columns(path, ("image_id", "patient_id"), ("projection", "sex"))
     ids = [image.lower() for image in table["image_id"]]
@@ -32,7 +32,7 @@ def scan(root: Path, options: ScanOptions) -> Found:
     raw, equalised = release(".nii.gz", ".nii"), release(".png")
     chosen, other = (raw, equalised) if len(raw) >= len(equalised) else (equalised, raw)
     if not chosen:
-        return Found([])
+        return ScanResult([])
     folder, name = posixpath.split(next(iter(chosen.values())))
     rows = [
         {
@@ -48,4 +48,4 @@ def scan(root: Path, options: ScanOptions) -> Found:
         )
     ]
     reason = f"the {'NIfTI' if chosen is raw else 'PNG'} release is used"
-    return Found(rows, [(path, reason) for path in other.values()])
+    return ScanResult(rows, [(path, reason) for path in other.values()])

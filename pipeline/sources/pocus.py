@@ -8,11 +8,11 @@ from cxrprep.manifests.columns import FRAME
 from cxrprep.manifests.errors import InputError
 from cxrprep.manifests.names import fold_name, stem
 from cxrprep.manifests.tables import select_columns
-from cxrprep.pipeline.sources.contents import video_frames
-from cxrprep.pipeline.sources.files import is_document, walk
-from cxrprep.pipeline.sources.found import Found, Row
-from cxrprep.pipeline.sources.memo import remembered
-from cxrprep.pipeline.sources.options import ScanOptions
+from cxrprep.pipeline.scan.files import is_document, walk
+from cxrprep.pipeline.scan.frames import video_frames
+from cxrprep.pipeline.scan.memo import DECODE_SECONDS, remembered
+from cxrprep.pipeline.scan.options import ScanOptions
+from cxrprep.pipeline.scan.result import Row, ScanResult
 
 _TABLE = "dataset_metadata.csv"
 _PATIENT = "Patient ID / Name"
@@ -20,7 +20,8 @@ _PLACE = re.compile(r"(?:^|/)pocus_(?P<kind>videos|images)/(?P<probe>[^/]+)/(?P<
 _LABELS = {"cov": "covid19", "pne": "pneumonia", "reg": "normal", "vir": "viral"}
 
 
-def scan(root: Path, options: ScanOptions) -> Found:
+def scan(root: Path, options: ScanOptions) -> ScanResult:
+    """Return the convex-probe stills and some frames of each video, with the patients that the table gives."""
     files = walk(root)
     left_out, chosen = [], {}
     for path in files:
@@ -36,7 +37,7 @@ def scan(root: Path, options: ScanOptions) -> Found:
         else:
             chosen[path] = label
     if not chosen:
-        return Found([], left_out)
+        return ScanResult([], left_out)
     table = options.manifest or next((root / p for p in files if posixpath.basename(p) == _TABLE), None)
     if table is None:
         raise InputError(
@@ -45,13 +46,14 @@ def scan(root: Path, options: ScanOptions) -> Found:
         )
     listed = select_columns(table, ("Filename", _PATIENT))
     patients = dict(zip(map(fold_name, listed["Filename"]), listed[_PATIENT], strict=True))
-    frames = remembered("frames", video_frames, root, (p for p in chosen if "pocus_videos/" in p), options)
+    videos = [path for path in chosen if "pocus_videos/" in path]
+    frames = remembered("frames", video_frames, root, videos, options, seconds_each=DECODE_SECONDS)
     rows: list[Row] = []
     for path, label in chosen.items():
         name = stem(fold_name(posixpath.basename(path)))
         row = {"path": path, "patient_id": _patient(name, patients), "label": label, "modality": "US"}
         rows += [row | {FRAME: str(frame)} for frame in frames.get(path) or ()] or [row]
-    return Found(rows, left_out)
+    return ScanResult(rows, left_out)
 
 
 def _patient(name: str, patients: dict[str, str]) -> str:
@@ -59,4 +61,4 @@ def _patient(name: str, patients: dict[str, str]) -> str:
     if clips := re.search(r"northumbria_\d+_set\d+", name):
         return clips[0]
     patient = patients.get(name, "")
-    return name if patient.lower() in ("", "n/a", "nd") else patient
+    return "" if patient.lower() in ("", "n/a", "nd") else patient

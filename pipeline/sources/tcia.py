@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import posixpath
 import re
 import zlib
@@ -9,20 +10,25 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+from cxrprep.manifests.columns import AGE, MANUFACTURER, SEX
 from cxrprep.manifests.errors import InputError, UnreadableImageError
-from cxrprep.manifests.labels import canonical_view, squash
+from cxrprep.manifests.labels import canonical_view, normalise_key
 from cxrprep.manifests.tables import select_columns
-from cxrprep.pipeline.sources.files import folders, is_document
-from cxrprep.pipeline.sources.found import Found, Row
-from cxrprep.pipeline.sources.listed import only_listed
-from cxrprep.pipeline.sources.memo import remembered
-from cxrprep.pipeline.sources.options import ScanOptions
+from cxrprep.manifests.wording import counted
+from cxrprep.pipeline.scan.files import first_middle_last, folders, is_document
+from cxrprep.pipeline.scan.listed import only_listed
+from cxrprep.pipeline.scan.memo import remembered
+from cxrprep.pipeline.scan.options import ScanOptions
+from cxrprep.pipeline.scan.result import Row, ScanResult
+from cxrprep.pipeline.scan.traits import TRAIT_KEYWORDS, header_traits
 
 Header = dict[str, str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Collection:
+    """One collection, and how its radiographs are chosen."""
+
     name: str
     patient: str
     """The pattern of its patient ids."""
@@ -56,7 +62,8 @@ _KEYWORDS = (
 )
 
 
-def scan(collection: Collection, root: Path, options: ScanOptions) -> Found:
+def scan(collection: Collection, root: Path, options: ScanOptions) -> ScanResult:
+    """Return a collection's chest radiographs, chosen by their headers."""
     headers, left_out, notes = _headers(collection, root, options)
     images: dict[str, Header] = {}
     damaged, seen = [], {}
@@ -80,12 +87,12 @@ def scan(collection: Collection, root: Path, options: ScanOptions) -> Found:
             p for p, h in images.items() if not _view(h) and _LATERAL.search(h["StudyDescription"])
         ]:
             notes.append(
-                f"{len(unsure)} images of frontal-and-lateral studies state no view, such as {unsure[0]}. "
-                "Look at them with `cxrprep show`, and exclude any lateral with --overrides."
+                f"No view is stated for {counted(len(unsure), 'image')} of frontal-and-lateral studies, such as "
+                f"{unsure[0]}. Look at them with `cxrprep show`, and exclude any lateral with --overrides."
             )
     rows = [_row(path, header) for path, header in images.items()] + damaged
-    found = only_listed(rows, options.manifest) if options.manifest else Found(rows)
-    return Found(found.rows, left_out + found.left_out, notes)
+    found = only_listed(rows, options.manifest)
+    return ScanResult(found.rows, left_out + found.left_out, notes)
 
 
 scan_ar = functools.partial(scan, AR)
@@ -98,19 +105,20 @@ def rejections(collection: Collection, images: dict[str, Header]) -> dict[str, s
     reasons = {}
     studies = defaultdict(list)
     for path, header in images.items():
-        part, study = header["BodyPartExamined"].upper(), header["StudyDescription"].upper()
+        body_part, study = header["BodyPartExamined"].upper(), header["StudyDescription"].upper()
         if _view(header) == "lateral":
             reasons[path] = "lateral"
         elif collection.trust_body_part and (
-            not re.search("^$|CHEST|THORAX|LUNG", part) or ("ABD" in study and "CHEST" not in study)
+            not re.search("^$|CHEST|THORAX|LUNG", body_part) or ("ABD" in study and "CHEST" not in study)
         ):
             reasons[path] = "not a chest film"
         else:
             studies[header["StudyInstanceUID"]].append(path)
 
-    def rank(path: str) -> tuple[bool, int, int, str]:
+    def rank(path: str) -> tuple[bool, float, float, str]:
         header = images[path]
-        series, instance = (int(n) if (n := header[k]).isdecimal() else 1 << 31 for k in _KEYWORDS[-2:])
+        numbers = header["SeriesNumber"], header["InstanceNumber"]
+        series, instance = (int(number) if number.isdecimal() else math.inf for number in numbers)
         return bool(header["ReferencedImageSequence"]), series, instance, header["SOPInstanceUID"]
 
     if collection.one_a_study:
@@ -135,6 +143,7 @@ def _row(path: str, header: Header) -> Row:
         "label": "covid19",
         "view": _view(header),
         "modality": header["Modality"],
+        **{name: header.get(name, "") for name in (SEX, AGE, MANUFACTURER)},
     }
 
 
@@ -145,7 +154,7 @@ def _headers(
     left_out: list[tuple[str, str]] = []
     modalities: dict[str, str] = {}
 
-    def named_other(folder: str) -> bool:
+    def is_other_modality(folder: str) -> bool:
         match = _IDC_SERIES.search(f"/{folder}")
         modality = match[1] if match else modalities.get(folder, "")
         if other := modality not in ("", *_RADIOGRAPHS):
@@ -153,7 +162,7 @@ def _headers(
         return other
 
     series = {}
-    for folder, names in folders(root, named_other):
+    for folder, names in folders(root, is_other_modality):
         if "metadata.csv" in names:
             modalities.update(_retriever_index(root, folder))
         if files := [folder + name for name in names if not is_document(name)]:
@@ -161,18 +170,20 @@ def _headers(
 
     def read(paths: list[str]) -> dict[str, Header]:
         answers = remembered(
-            squash(collection.name), functools.partial(_read, collection), root, paths, options
+            normalise_key(collection.name),
+            functools.partial(_read_radiograph, collection),
+            root,
+            paths,
+            options,
         )
         return {path: answer or {} for path, answer in answers.items()}
 
     # A folder whose first, middle and last files are of one series is that series: the rest need no opening.
-    samples = {
-        folder: sorted({files[0], files[len(files) // 2], files[-1]}) for folder, files in series.items()
-    }
+    samples = {folder: first_middle_last(files) for folder, files in series.items()}
     headers = read([path for paths in samples.values() for path in paths])
     for folder, paths in samples.items():
-        said = [(h.get("skip"), h.get("series")) for path in paths if (h := headers[path])]
-        if len(said) > 1 and len(set(said)) == 1 and all(said[0]):
+        verdicts = [(h.get("skip"), h.get("series")) for path in paths if (h := headers[path])]
+        if len(verdicts) > 1 and len(set(verdicts)) == 1 and all(verdicts[0]):
             left_out.append((folder, headers[next(p for p in paths if headers[p])]["skip"]))
             del series[folder]
     wanted = [path for files in series.values() for path in files]
@@ -181,7 +192,7 @@ def _headers(
 
     notes = []
     if absent := [f for f, modality in modalities.items() if modality in _RADIOGRAPHS and f not in samples]:
-        notes.append(f"{len(absent):,} series that metadata.csv lists are not on disk, such as {absent[0]}.")
+        notes.append(f"Did not find {len(absent):,} series that metadata.csv lists, such as {absent[0]}.")
     return {path: headers[path] for path in wanted}, left_out, notes
 
 
@@ -196,7 +207,7 @@ def _retriever_index(root: Path, folder: str) -> dict[str, str]:
     return {}
 
 
-def _read(collection: Collection, path: Path) -> Header:
+def _read_radiograph(collection: Collection, path: Path) -> Header:
     """Return a radiograph's header, ``skip`` with a reason, or nothing for a damaged file.
 
     The answer is kept in the cache, so nothing of a file from outside the collection is in it.
@@ -204,7 +215,7 @@ def _read(collection: Collection, path: Path) -> Header:
     from cxrprep.pipeline.readers.dicom_header import read_header
 
     try:
-        header = read_header(path, _KEYWORDS) if path.is_file() else None
+        header = read_header(path, (*_KEYWORDS, *TRAIT_KEYWORDS)) if path.is_file() else None
     except UnreadableImageError:
         return {}
     if header is None:
@@ -214,7 +225,7 @@ def _read(collection: Collection, path: Path) -> Header:
     series = str(zlib.crc32(header.pop("SeriesInstanceUID").encode()) or "")
     if header["Modality"] not in _RADIOGRAPHS:
         return {"skip": f"{header['Modality']}, not a radiograph", "series": series}
-    inside = squash(collection.name) in map(squash, path.parts)
+    inside = normalise_key(collection.name) in map(normalise_key, path.parts)
     if not inside and not re.fullmatch(collection.patient, header["PatientID"]):
         return {"skip": f"not a patient of {collection.name}", "series": series}
-    return header
+    return {keyword: text for keyword, text in header.items() if keyword in _KEYWORDS} | header_traits(header)

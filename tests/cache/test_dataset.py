@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import cxrprep
 from cxrprep.cache import list_datasets, open_dataset
-from cxrprep.cache.status import read_status
 from cxrprep.manifests.errors import CacheError
 from tests.caches import write_dataset
 
@@ -58,7 +58,7 @@ def test_a_cohort_opens_like_a_dataset_and_shows_the_published_counts(tmp_path):
 
     assert cohort["pzm"][:, 0].tolist() == cohort.manifest["patient_id"].astype(float).tolist()
     assert set(cohort.manifest["label"]) == set(labels)
-    assert 2567 in [int(row["published"]) for row in read_status(tmp_path, ["evaluation"])[0].published]
+    assert 2567 in [int(row["published"]) for row in cxrprep.status(tmp_path, ["evaluation"])[0].published]
 
 
 @pytest.mark.parametrize(
@@ -76,9 +76,9 @@ def test_a_missing_cache_is_not_created(tmp_path):
 
 
 def test_a_later_format_is_refused(data):
-    (data.cache / "CXRPREP-FORMAT-1").rename(data.cache / "CXRPREP-FORMAT-2")
+    (data.cache / "CXRPREP-FORMAT-2").rename(data.cache / "CXRPREP-FORMAT-3")
 
-    with pytest.raises(CacheError, match=r"format 2.*Upgrade"):
+    with pytest.raises(CacheError, match=r"format 3.*Upgrade"):
         open_dataset(data.cache, "own")
 
 
@@ -105,5 +105,5 @@ def test_an_error_in_a_pool_names_the_rows_own_dataset_and_id(data, arrays):
 def test_two_states_of_one_dataset_are_not_pooled(data, arrays):
     later = write_dataset(data.cache, "own", {"id": list("abcd")}, {"cxr": arrays["cxr"][:4]})
 
-    with pytest.raises(CacheError, match="a build changed own"):
+    with pytest.raises(CacheError, match="A build changed own"):
         data.pool([data, later])

@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
+import cxrprep
 from cxrprep.cache import open_dataset
-from cxrprep.cache.packs import write_pack
-from cxrprep.cache.verification import verify
+from cxrprep.cache.maintenance.verification import verify
 from cxrprep.manifests.errors import CacheError
 from tests.caches import write_dataset
 from tests.folders import CXRPREP, flip_bit, run_unprivileged, shards
@@ -17,7 +17,7 @@ from tests.folders import CXRPREP, flip_bit, run_unprivileged, shards
 @pytest.fixture
 def pack(data, arrays, tmp_path):
     write_dataset(data.cache, "another", {}, {"cxr": 255 - arrays["cxr"][:4]})
-    write_pack(data.cache, tmp_path / "all.h5")
+    cxrprep.pack(data.cache, out=tmp_path / "all.h5")
     return tmp_path / "all.h5"
 
 
@@ -69,7 +69,7 @@ def test_half_a_pack_is_refused(pack):
 
 
 def test_a_pack_can_hold_some_features(data, tmp_path):
-    write_pack(data.cache, tmp_path / "some.h5", ["own"], features=["pzm"])
+    cxrprep.pack(data.cache, ["own"], out=tmp_path / "some.h5", features=["pzm"])
 
     assert [recipe.feature for recipe in open_dataset(tmp_path / "some.h5", "own").recipes()] == ["pzm"]
 
@@ -78,7 +78,7 @@ def test_packing_replaces_no_other_file(data, tmp_path):
     (tmp_path / "notes.h5").write_text("mine")
 
     with pytest.raises(CacheError, match="exists and is not a sound pack"):
-        write_pack(data.cache, tmp_path / "notes.h5")
+        cxrprep.pack(data.cache, out=tmp_path / "notes.h5")
     assert (tmp_path / "notes.h5").read_text() == "mine"
 
 
@@ -87,6 +87,6 @@ def test_damage_is_not_packed_and_the_earlier_pack_stays(data, pack):
     flip_bit(shards(data.cache, "mf")[0], 0)
 
     with pytest.raises(CacheError, match="damaged"):
-        write_pack(data.cache, pack)
+        cxrprep.pack(data.cache, out=pack)
     assert pack.read_bytes() == before
     assert not list(pack.parent.glob("*.partial"))

@@ -8,10 +8,14 @@ import pytest
 import zarr
 from numpy.testing import assert_array_equal
 
-from cxrprep.cache import Recipe
+import cxrprep
+from cxrprep.cache import Recipe, open_dataset
 from cxrprep.cache.blocks import checksum
+from cxrprep.cache.maintenance.verification import verify
 from cxrprep.cache.store import Store
-from tests.folders import flip_bit, shards
+from cxrprep.manifests import CacheError
+from cxrprep.pipeline.build.execution import build
+from tests.folders import flip_bit, shards, small_job, write_folder
 
 RECIPE = Recipe(feature="cxr", settings={"size": 2}, revisions={"feature": 1}, shape=(2, 2), dtype="uint8")
 
@@ -38,13 +42,16 @@ def test_zarr_reads_the_same_rows(data, arrays, feature):
     assert_array_equal(np.stack([found[digest] for digest in data.digests]), arrays[feature], strict=True)
 
 
-def test_the_documented_dask_recipe_gives_the_dataset(data, arrays):
-    page = (Path(__file__).parents[2] / "docs" / "cache-format.md").read_text()
+def test_the_documented_dask_recipe_gives_the_dataset(data, arrays, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cxrprep.pack(data.cache, out="data.zarr")
+    page = (Path(__file__).parents[2] / "docs/how-to/read-a-cache.md").read_text()
     code = next(block for block in re.findall(r"```python\n(.*?)```", page, re.S) if "dask.array" in block)
     scope = {}
-    exec(code.replace("cxr-cache", str(data.cache)).replace("bimcv", "own"), scope)
+    exec(code.replace("bimcv", "own"), scope)
 
     assert_array_equal(scope["images"].compute(), arrays["mf"])
+    assert list(scope["labels"]) == data.column("label")
 
 
 def test_zarr_notices_a_flipped_bit_too(data):
@@ -92,3 +99,16 @@ def test_facts_that_look_like_the_receipts_own_fields_do_not_confuse_it(tmp_path
 
     assert (segment.block.entries, segment.versions, segment.touched) == (["entry"], {"numpy": "2"}, False)
     assert segment.block.facts() == [facts | {"versions": {"numpy": "2"}}]
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: flip_bit(path, 30)])
+def test_damaged_read_facts_are_an_error_until_their_rows_are_built_again(tmp_path, damage):
+    job = small_job(write_folder(tmp_path / "images", 3), tmp_path / "cache")
+    build(job)
+    damage(shards(job.cache)[0].with_name("facts.json.gz"))
+
+    with pytest.raises(CacheError, match=r"missing or damaged.*cxrprep verify"):
+        open_dataset(job.cache, "own")["cxr"].facts()
+    assert len(verify(job.cache).faults) == 3
+    assert build(job).computed == 3
+    assert [facts["format"] for facts in open_dataset(job.cache, "own")["cxr"].facts()] == ["bmp"] * 3

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -8,6 +10,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 from cxrprep.cli.prep import main
+from cxrprep.cli.train import TRAIN_EXTRA
 from tests.caches import write_dataset
 from tests.sketches import chests, crop, sketched
 
@@ -121,7 +124,29 @@ def test_markup_and_formulas_stay_text(images):
 def test_tiny_and_unlabelled_datasets_are_audited(images, labels):
     sketched("cxr-cache", "tiny", images[: len(labels)], label=labels)
 
-    assert "checked for blank ones only" in cxrprep("audit", "tiny")
+    assert "could not be checked for inverted or rotated ones" in cxrprep("audit", "tiny")
+
+
+def test_the_audit_needs_nothing_from_the_train_extra(images):
+    sketched("cxr-cache", "fair", [*images, crop(images[0])], label=["a", "b"] * 15 + ["a"])
+    script = f"""
+import sys
+
+class WithoutTheExtra:
+    def find_spec(self, name, path, target=None):
+        if name in {TRAIN_EXTRA}:
+            raise ModuleNotFoundError(name, name=name)
+
+sys.meta_path.insert(0, WithoutTheExtra())
+from cxrprep.cli.prep import main
+main(["audit"])
+"""
+
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+
+    assert done.returncode == 0, done.stderr
+    assert "Copies within fair: 1" in done.stdout
+    assert "8 x 8 thumbnails" in Page("audit/audit.html").text
 
 
 def test_errors_say_what_to_do(images):

@@ -9,12 +9,13 @@ import pytest
 from click.testing import CliRunner
 
 from cxrprep.cache import open_dataset
+from cxrprep.cache.commands import SHORT_FORMS, command
 from cxrprep.cli.prep import main
-from cxrprep.pipeline.build import run
+from cxrprep.pipeline.build import execution
 from cxrprep.pipeline.build.job import Job
 from cxrprep.pipeline.extract import extractors_for
 from cxrprep.pipeline.features import FEATURES
-from cxrprep.pipeline.sources.options import ScanOptions
+from cxrprep.pipeline.scan.options import USER_OPTIONS, ScanOptions
 from tests.folders import OPTIONS, flip_bit, shards, small_job, write_folder
 
 
@@ -41,9 +42,9 @@ def test_a_build_works_as_typed_and_a_bad_file_sets_the_exit_status(job):
 
 
 def test_the_command_that_status_gives_finishes_the_cache_from_anywhere(job, tmp_path, monkeypatch):
-    run.build(dataclasses.replace(job, part=(0, 2)))
+    execution.build(dataclasses.replace(job, part=(0, 2)))
     (status,) = json.loads(cxrprep("status", "--json").stdout)
-    assert [feature["done"] for feature in status["features"]] == [5, 5]
+    assert [feature["done"] for feature in status["features"]] == [5, 5, 5]
     monkeypatch.chdir(tmp_path / "data")
 
     result = cxrprep(*shlex.split(status["features"][0]["remedy"])[1:], "--json")
@@ -53,28 +54,40 @@ def test_the_command_that_status_gives_finishes_the_cache_from_anywhere(job, tmp
 
 def test_a_recorded_command_keeps_every_option(monkeypatch):
     special = {"label_map": (("0", "normal"), ("1", "covid 19")), "keep_columns": ("age", "site")}
+    special["finding_column"] = ("Kerley lines", "bullae")
     by_type = {"Path": Path("/it's here"), "bool": True, "str": "a b"}
     scan = {
         field.name: special.get(field.name)
         or next(v for name, v in by_type.items() if name in str(field.type))
         for field in dataclasses.fields(ScanOptions)
-        if field.name not in ("memo", "workers")
+        if field.name in USER_OPTIONS
     }
     settings = {}
     for extractor in extractors_for(FEATURES, {}):
-        settings |= extractor.recipe().settings
+        given = extractor.recipe().settings.items()
+        settings |= dict((k, v) if k in SHORT_FORMS else (f"{extractor.name}.{k}", str(v)) for k, v in given)
     job = Job(source="table", root=Path("/r"), name="n", limit=3, scan=ScanOptions(**scan), features=["mf"])
     job = dataclasses.replace(job, settings=settings, sketch=False, isolate=True)
     parsed = []
-    monkeypatch.setattr(run, "build", lambda job, progress: sys.exit(parsed.append(job)))
+    monkeypatch.setattr(execution, "build", lambda job, progress: sys.exit(parsed.append(job)))
 
-    cxrprep(*shlex.split(f"{job.command(job.root, 'n')} {job.feature_options()}")[1:])
+    cxrprep(*shlex.split(command("build", {**job.listing_options(job.root, "n"), **job.feature_options()})))
 
     assert parsed == [job]
 
 
+def test_a_dataset_of_findings_is_not_called_unlabelled(job):
+    files = sorted(path.name for path in job.root.rglob("*.bmp"))
+    (job.root / "list.csv").write_text("file,label\n" + "".join(f"{file},Mass|Edema\n" for file in files))
+    execution.build(job)
+
+    title = cxrprep("status").stdout.splitlines()[0]
+
+    assert title.endswith("; 2 findings")
+
+
 def test_verify_pack_and_gc(job):
-    run.build(job)
+    execution.build(job)
     flip_bit(shards(job.cache)[0], 0, silently=True)
 
     damaged = cxrprep("verify")
@@ -82,7 +95,7 @@ def test_verify_pack_and_gc(job):
     assert "Mend it with: cxrprep build" in damaged.stderr
     assert "Finish it with" in cxrprep("pack").stderr
 
-    run.build(job)
+    execution.build(job)
     assert "1 superseded of 10 rows" in cxrprep("gc").stdout
     assert cxrprep("gc").stdout == "Nothing to remove.\n"
     assert cxrprep("pack").exit_code == 0
@@ -99,11 +112,11 @@ def test_a_dry_run_reports_without_writing(job):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["status"], "there is no cache at cxr-cache"),
+        (["status"], "There is no cache at cxr-cache"),
         (["build", "--source", "bimcv"], "Download it from"),
-        (["build", "--source", "folder", "--part", "3"], "write I/N"),
+        (["build", "--source", "folder", "--part", "3"], "Write I/N"),
         (["build", "--source", "folder", "--size", "0"], "size"),
-        (["build", "--source", "folder", "--scheduler", "nonsense://"], "no Dask scheduler answers"),
+        (["build", "--source", "folder", "--scheduler", "nonsense://"], "No Dask scheduler answers"),
     ],
 )
 def test_a_mistake_is_one_message(job, arguments, message):

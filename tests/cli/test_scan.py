@@ -44,6 +44,19 @@ def test_a_manifest_given_back_as_a_table_is_the_same(tmp_path, source, make):
     assert (again.exit_code, again.stdout) == (0, first.stdout)
 
 
+def test_a_scan_shows_classes_missing_files_and_mixed_modalities(tmp_path):
+    for path, modality in {"a.dcm": "CR", "b.dcm": "DX", "c.dcm": "CT"}.items():
+        write_dicom(tmp_path / path, PIXELS, Modality=modality)
+    put(tmp_path, {"t.csv": "file,label\na.dcm,normal\nb.dcm,normal\nc.dcm,covid\nlost.dcm,\n"})
+
+    said = cxrprep("scan", "--source", "table", "--manifest", tmp_path / "t.csv").stderr
+
+    assert "Class normal: 2 images, such as a.dcm." in said
+    assert "Class covid19: 1 image, such as c.dcm." in said
+    assert "Missing: 1 file, such as lost.dcm." in said
+    assert "mixed: 2 X-ray, 1 CT, such as c.dcm." in said
+
+
 def test_the_root_defaults_to_the_data_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("CXRPREP_DATA", str(put(tmp_path, {"folder/0/a.png": b"", "folder/README": ""})))
 
@@ -67,7 +80,7 @@ def test_a_wrong_root_gives_the_tree_and_the_download(tmp_path, source, root):
 
 def test_scanning_pictures_imports_no_image_library(tmp_path):
     code = (
-        "import sys; from cxrprep.pipeline.sources.scan import scan_source; scan_source('folder', sys.argv[1]);"
+        "import sys; from cxrprep.pipeline.inputs.datasets import scan_source; scan_source('folder', sys.argv[1]);"
         "print(*{'pydicom', 'cv2', 'scipy', 'sklearn', 'joblib', 'openpyxl', 'zarr'} & set(sys.modules))"
     )
 

@@ -6,8 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cxrprep.cli.train import progress
-from cxrprep.train.learner import Step
 from tests.caches import write_dataset
 from tests.train.runs.small import cxrtrain, moments
 
@@ -31,14 +29,15 @@ def test_fold_jobs_share_a_folder_and_the_last_gathers(here):
     last = cxrtrain(*QUICK, "--fold", 0)
 
     assert "Data: own (the cache's only dataset" in last.stderr
-    assert "beside chance 33.3%, the source alone" in last.stdout
+    assert "beside chance 33.3%" in last.stdout
+    assert "What the source alone would score is unknown." in last.stdout
     assert {"config.toml", "predictions.csv", "metrics.json", "report.html"} < {
         p.name for p in folder.iterdir()
     }
     again = cxrtrain("run", "--config", folder / "config.toml")
     assert (again.stdout, "2 of 2 folds are finished" in again.stderr) == (last.stdout, True)
     assert "By fold" in cxrtrain("evaluate", folder).stdout
-    assert "undefined" in cxrtrain("compare", folder, first["folder"]).stdout
+    assert "do not show whether" in cxrtrain("compare", folder, first["folder"]).stdout
 
 
 @pytest.mark.parametrize(
@@ -91,15 +90,3 @@ def test_under_torchrun_one_process_writes_and_prints(tmp_path):
     assert json.loads(result.stdout)["devices"] == ["2 x cpu"]
     assert result.stderr.count("Data: own") == 1
     assert len(pd.read_csv(tmp_path / "run/by-fold/0/predictions.csv")) == 8
-
-
-def test_progress_shows_loss_rate_and_the_time_left_of_a_resumed_stage(monkeypatch, capsys):
-    clock = iter([0.0, 20.0, 21.0])
-    monkeypatch.setattr(progress.time, "monotonic", lambda: next(clock))
-    show = progress.Progress()
-
-    for done in (50, 60, 61):
-        show(Step(stage="train", done=done, total=100, loss=0.25, images_per_second=1200))
-    monkeypatch.undo()
-
-    assert capsys.readouterr().err == "  train 60/100, loss 0.2500, 1,200 images/s, 0:01:20 left\n"

@@ -38,7 +38,7 @@ def drawn(name, manifest):
 
 
 def test_the_published_counts_add_up_to_the_papers_totals():
-    assert [sum(part.published for part in cohort.parts) for cohort in COHORTS.values()] == [7701, 17971]
+    assert [sum(quota.published for quota in cohort.quotas) for cohort in COHORTS.values()] == [7701, 17971]
     assert {source for cohort in COHORTS.values() for source in cohort.sources} <= set(SOURCES)
 
 

@@ -3,7 +3,8 @@ import pytest
 
 from cxrprep.manifests.errors import InputError
 from cxrprep.manifests.lists import given_folds
-from cxrprep.manifests.splits import check_split, patient_groups
+from cxrprep.manifests.patients import patient_groups
+from cxrprep.manifests.splits import check_split
 
 MANIFEST = pd.DataFrame(
     {
@@ -77,3 +78,16 @@ def test_the_real_folds_cover_each_image_once_without_a_leak(shared):
     assert sorted(row for split in given.splits for row in split.test) == list(range(7701))
     for split in given.splits:
         check_split(split, patient_groups(manifest), manifest)
+
+
+def test_a_dataset_column_tells_equal_names_apart(tmp_path):
+    pool = pd.DataFrame(
+        {"id": ["1.png", "2.png"] * 2, "path": ["1.png", "2.png"] * 2, "dataset": list("aabb")}
+    )
+    (tmp_path / "folds.csv").write_text(
+        "id,Dataset,split\n1.png,a,train\n2.png,A,test\n1.png,b,test\n2.png,c,test\n"
+    )
+
+    given = given_folds(pool, tmp_path / "folds.csv")
+
+    assert (parts(given), given.missing) == ([([0], [], [1, 2])], ["2.png"])

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from sklearn.model_selection import StratifiedGroupKFold
 
 from cxrprep.manifests.errors import InputError
-from cxrprep.manifests.splits import Split, check_split, grouped_folds, patient_groups, source_folds
+from cxrprep.manifests.patients import patient_groups
+from cxrprep.manifests.splits import Split, check_split, grouped_folds, source_folds
 
 
 def test_a_patient_is_an_id_within_a_dataset_or_a_source():

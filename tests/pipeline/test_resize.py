@@ -66,5 +66,5 @@ def test_bands_give_the_same_bits_as_the_whole_image(shape):
 
 @pytest.mark.parametrize(("old", "new"), [((5,), (2, 2)), ((0, 3), (2, 2)), ((3, 3), (0, 2))])
 def test_an_empty_or_flat_array_is_refused(old, new):
-    with pytest.raises(ValueError, match="cannot resize"):
+    with pytest.raises(ValueError, match="cannot be resized"):
         resize(np.zeros(old), new)

@@ -7,10 +7,11 @@ from click.testing import CliRunner
 from PIL import Image
 
 from cxrprep.cli.prep import main
+from cxrprep.manifests.wording import counted
 from cxrprep.pipeline import pseudo_zernike
 from cxrprep.pipeline import show as drawing
+from cxrprep.pipeline.build.execution import build
 from cxrprep.pipeline.build.job import Job
-from cxrprep.pipeline.build.run import build
 from cxrprep.pipeline.phantoms import phantom
 from cxrprep.pipeline.sheets import draw_sheet
 from tests.caches import write_dataset
@@ -128,7 +129,7 @@ def test_the_finished_part_of_a_build_is_shown(tmp_path, cells):
     result = show("--cache", str(tmp_path / "c"), "--out", str(tmp_path))
 
     assert 0 < len(cells) < 4
-    assert f"{4 - len(cells)} images are not built yet" in result.stderr
+    assert f"left out {counted(4 - len(cells), 'image')} not built yet" in result.stderr
 
 
 def test_flagged_images_are_shown_with_their_flags(tmp_path, cells):
@@ -148,7 +149,9 @@ def test_flagged_images_are_shown_with_their_flags(tmp_path, cells):
 
     show("--flagged", "--cache", str(tmp_path / "c"), "--out", str(tmp_path))
 
-    assert [(cell.caption, cell.detail) for cell in cells] == [("odd.dcm", "unlabelled · unusable window:1")]
+    assert [(cell.caption, cell.detail) for cell in cells] == [
+        ("odd.dcm", "unlabelled · unusable window:1 · not a frontal chest")
+    ]
 
 
 @pytest.fixture
@@ -187,3 +190,14 @@ def test_variants_show_both_ends_of_each_operation_and_their_mirrors(cells):
     assert (
         pictures["gamma 0.4", ""].mean() > pictures["original", ""].mean() > pictures["gamma 1.6", ""].mean()
     )
+
+
+def test_the_basis_has_36_functions_whose_signs_follow_their_closed_forms(cache, cells):
+    result = show("--basis")
+
+    drawn = {cell.caption: cell.pictures[0].astype(int) for cell in cells if cell.caption}
+    positive = {name: picture[..., 0] > picture[..., 2] for name, picture in drawn.items()}
+    assert (len(drawn), result.stderr) == (36, "")
+    assert positive["p = 1, q = 1"][56, [20, 92]].tolist() == [False, True]  # x
+    assert positive["p = 1, q = -1"][[20, 92], 56].tolist() == [True, False]  # y
+    assert positive["p = 1, q = 0"][56, [56, 105]].tolist() == [False, True]  # 3r - 2

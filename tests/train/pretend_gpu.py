@@ -23,6 +23,7 @@ CARD = SimpleNamespace(name="a pretend GPU", major=9, minor=0, total_memory=2**3
 _WAITING = (torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape)
 _COPYING = ("copy_", "__setitem__")
 _capturing = []
+_state = SimpleNamespace(sync_debug=0)
 
 
 def _on_gpu(tensor):
@@ -42,6 +43,8 @@ def _mark(result):
 def _wait(what):
     if _capturing:
         raise RuntimeError(f"operation not permitted when stream is capturing: {what}")
+    if _state.sync_debug == "error":
+        raise RuntimeError(f"called a synchronizing CUDA operation: {what}")
 
 
 def _destination(*args, **kwargs):
@@ -80,7 +83,7 @@ class _Devices(TorchFunctionMode):
             return _destination(*args, **kwargs)
         if on_gpu and name in ("numpy", "__array__"):
             raise TypeError("can't convert cuda:0 device type tensor to numpy")
-        if on_gpu and name == "tolist":
+        if on_gpu and name in ("tolist", "item"):
             _wait(name)
         if name == "mm" and "out_dtype" in kwargs:  # Only CUDA has it.
             return _mark(torch.mm(*(x.to(kwargs["out_dtype"]) for x in args)))
@@ -146,6 +149,15 @@ def pretend_gpu():
     cuda = {
         "is_available": lambda: True,
         "_lazy_init": lambda: None,
+        "device_count": lambda: 1,
+        "get_arch_list": lambda: ["sm_90"],
+        "current_device": lambda: 0,
+        "set_device": lambda device: None,
+        "device": contextlib.nullcontext,
+        "synchronize": lambda device=None: _wait("synchronize"),
+        "empty_cache": lambda: None,
+        "get_sync_debug_mode": lambda: _state.sync_debug,
+        "set_sync_debug_mode": lambda mode: setattr(_state, "sync_debug", mode),
         "get_device_capability": lambda device=None: (CARD.major, CARD.minor),
         "get_device_properties": lambda device=None: CARD,
         "mem_get_info": lambda device=None: (CARD.total_memory, CARD.total_memory),

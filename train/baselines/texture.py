@@ -14,6 +14,7 @@ class Thumbnail(nn.Module):
     """Block means, about 32 a side, in a row."""
 
     def forward(self, images: Tensor) -> Tensor:
+        """Map (B, H, W) to (B, blocks)."""
         return avg_pool2d(images[:, None].float(), max(1, images.shape[-1] // 32)).flatten(1)
 
 
@@ -25,6 +26,7 @@ class Cooccurrence(nn.Module):
     """
 
     def forward(self, images: Tensor) -> Tensor:
+        """Map (B, H, W) to (B, 16)."""
         grey = (images.float() * (GREY_LEVELS / 256)).long()
         neighbours = [
             (grey[:, :, :-1], grey[:, :, 1:]),
@@ -64,6 +66,7 @@ class WaveletEntropy(nn.Module):
         self.orders = orders
 
     def forward(self, images: Tensor) -> Tensor:
+        """Map (B, H, W) to (B, orders, 10)."""
         haar = torch.tensor([[1.0, 1, 1, 1], [1, -1, 1, -1], [1, 1, -1, -1], [1, -1, -1, 1]]).view(4, 1, 2, 2)
         smooth, entropies = images[:, None].float(), []
         for level in range(1, WAVELET_LEVELS + 1):

@@ -8,55 +8,61 @@ import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
-from cxrprep.train.dssae.arithmetic import Arithmetic
-from cxrprep.train.dssae.objective import Network, Objective
-from cxrprep.train.dssae.replay import replayed
+from cxrprep.train.dssae.checks import HALF, fastest_function
+from cxrprep.train.dssae.objective import Objective, StageSpec
+from cxrprep.train.dssae.precision import PrecisionPolicy
 from cxrprep.train.dssae.scg import scaled_conjugate_gradient
 from cxrprep.train.dssae.settings import DssaeSettings
+from cxrprep.train.fitting.fast_paths import FastPaths
 
 
 def minimise(
-    network: Network, images: int, settings: DssaeSettings, generator: torch.Generator
+    spec: StageSpec,
+    images: int,
+    settings: DssaeSettings,
+    generator: torch.Generator,
+    paths: FastPaths | None = None,
 ) -> Iterator[float]:
-    """Yield the loss after each epoch, and leave the result in the network's layers.
+    """Yield the loss after each epoch, and leave the result in the layers of ``spec``.
 
-    The inputs hold the same number of rows for each of ``images`` images, image by image.
+    The inputs hold the same number of rows for each of ``images`` images, image by image. ``paths`` remembers
+    between stages which fast paths have failed.
     """
-    parameters = [parameter.detach() for parameter in network.parameters()]
+    parameters = [parameter.detach() for parameter in spec.parameters()]
     weights = parameters_to_vector(parameters)
     if settings.optimizer == "adam":
-        losses = _adam(network, weights, images, settings, generator)
+        losses = _adam(spec, weights, images, settings, generator)
     else:
-        losses = _conjugate_gradient(network, weights, settings)
+        losses = _conjugate_gradient(spec, weights, settings, paths or FastPaths(weights.device))
     yield from islice(losses, settings.epochs)
     for parameter, values in zip(parameters, weights.split([p.numel() for p in parameters]), strict=True):
         parameter.copy_(values.view_as(parameter))
 
 
-def _conjugate_gradient(network: Network, weights: Tensor, settings: DssaeSettings) -> Iterator[float]:
-    arithmetic = Arithmetic.for_job(weights.device, len(network.inputs), settings.epochs)
-    if arithmetic.half and settings.precision == "auto":
-        # Ends early only if half precision can get no further; float32 then has the remaining iterations.
-        yield from _descend(Objective(network, arithmetic), weights)
-    exact = replace(arithmetic, half=False, compiled=False)
-    yield from _descend(Objective(network, exact), weights)
-
-
-def _descend(objective: Objective, weights: Tensor) -> Iterator[float]:
-    return scaled_conjugate_gradient(replayed(objective, weights), weights)
+def _conjugate_gradient(
+    spec: StageSpec, weights: Tensor, settings: DssaeSettings, paths: FastPaths
+) -> Iterator[float]:
+    policy = PrecisionPolicy.for_device(weights.device, len(spec.inputs), settings.epochs)
+    exact = replace(policy, half=False, compiled=False)
+    policy = policy if policy.half and settings.precision == "auto" else exact
+    yield from scaled_conjugate_gradient(fastest_function(spec, policy, weights, paths), weights)
+    if (
+        policy.half and HALF in paths
+    ):  # Half precision can get no further, so float32 has the remaining iterations.
+        yield from scaled_conjugate_gradient(fastest_function(spec, exact, weights, paths), weights)
 
 
 def _adam(
-    network: Network, weights: Tensor, images: int, settings: DssaeSettings, generator: torch.Generator
+    spec: StageSpec, weights: Tensor, images: int, settings: DssaeSettings, generator: torch.Generator
 ) -> Iterator[float]:
     """An epoch shows one random variant of each image. Mean activations are those of the mini-batch."""
-    objective = Objective(network, Arithmetic())
-    if network.sparsity:  # Start at the target activation, which steps of Adam's size take long to reach.
+    objective = Objective(spec, PrecisionPolicy())
+    if spec.sparsity:  # Start at the target activation, which steps of Adam's size take long to reach.
         matrix, bias = objective.layers_of(weights)[0]
-        bias.fill_(network.activation).logit_().addmv_(matrix, network.inputs.mean(dim=0), alpha=-1)
+        bias.fill_(spec.activation).logit_().addmv_(matrix, spec.inputs.mean(dim=0), alpha=-1)
     optimizer = torch.optim.Adam([weights], lr=settings.learning_rate, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, settings.epochs)
-    variants = len(network.inputs) // images
+    variants = len(spec.inputs) // images
     while True:
         rows = torch.randperm(images, generator=generator) * variants
         rows += torch.randint(variants, (images,), generator=generator)

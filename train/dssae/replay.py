@@ -3,29 +3,26 @@
 import torch
 from torch import Tensor
 
-from cxrprep.train.dssae.scg import Smooth
-from cxrprep.train.graphs import record
+from cxrprep.train.dssae.scg import SmoothFunction
+from cxrprep.train.fitting.graphs import capture_graphs
 
 
-def replayed(function: Smooth, weights: Tensor) -> Smooth:
-    """Return ``function`` as graphs on a GPU, and otherwise as it is."""
-    return _Graphs(function, weights) if weights.is_cuda else function
-
-
-class _Graphs:
+class GraphedFunction(SmoothFunction):
     """Stands in for ``function``, which must never wait for the device. Each result overwrites the last."""
 
-    def __init__(self, function: Smooth, weights: Tensor) -> None:
+    def __init__(self, function: SmoothFunction, weights: Tensor) -> None:
         self._function = function  # It owns the activations that one graph writes and the other reads.
         self._weights, self._direction = point, direction = weights.clone(), torch.zeros_like(weights)
-        self._evaluate, self._curvature = record(
-            lambda: function.evaluate(point), lambda: function.curvature(direction)
+        self._evaluate, self._curvature = capture_graphs(
+            weights.device, lambda: function.evaluate(point), lambda: function.curvature(direction)
         )
 
     def evaluate(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the loss and its gradient."""
         self._weights.copy_(weights)
         return self._evaluate()
 
     def curvature(self, direction: Tensor) -> Tensor:
+        """Return the second derivative along ``direction``, at the point evaluated last."""
         self._direction.copy_(direction)
         return self._curvature()

@@ -8,22 +8,28 @@ import torch
 from torch import Tensor
 
 FIRST_DAMPING = 5e-7
+"""Moller's first lambda."""
 SMALLEST_GRADIENT = 1e-6
+"""A gradient of smaller norm ends the search."""
 PATIENCE = 20
 """Iterations in a row without a lower loss. Each shortens the step, so only rounding is left."""
 
 
-class Smooth(Protocol):
+class SmoothFunction(Protocol):
     """A deterministic function of a flat vector. Results need only last until the method's next call."""
 
     def evaluate(self, weights: Tensor, /) -> tuple[Tensor, Tensor]:
         """Return the loss and its gradient."""
 
+    def evaluate_along(self, weights: Tensor, distance: float, /) -> tuple[Tensor, Tensor]:
+        """Evaluate ``weights`` that lie ``distance`` along the last curvature's direction, which may save work."""
+        return self.evaluate(weights)
+
     def curvature(self, direction: Tensor, /) -> Tensor:
         """Return the second derivative along a unit vector, at the point evaluated last."""
 
 
-def scaled_conjugate_gradient(function: Smooth, weights: Tensor) -> Iterator[float]:
+def scaled_conjugate_gradient(function: SmoothFunction, weights: Tensor) -> Iterator[float]:
     """Improve ``weights`` in place, yielding the loss after each iteration until it can fall no further.
 
     Moller estimates the curvature from two nearby gradients. Asking ``function`` for it gives the same steps
@@ -38,9 +44,9 @@ def scaled_conjugate_gradient(function: Smooth, weights: Tensor) -> Iterator[flo
         iteration += 1
         if moved:
             norm = direction.norm()
-            bend = function.curvature(direction / norm)
-            length, slope, steepness, curvature = _read(norm, -(direction @ gradient), gradient.norm(), bend)
-            if not (steepness >= SMALLEST_GRADIENT and slope and math.isfinite(curvature + slope)):
+            scalars = norm, -(direction @ gradient), gradient.norm(), function.curvature(direction / norm)
+            length, slope, gradient_norm, curvature = _to_floats(*scalars)
+            if not (gradient_norm >= SMALLEST_GRADIENT and slope and math.isfinite(curvature + slope)):
                 return
             squared = length**2
             delta = curvature * squared
@@ -50,9 +56,9 @@ def scaled_conjugate_gradient(function: Smooth, weights: Tensor) -> Iterator[flo
             delta, damping = damping * squared - delta, counted_damping
 
         trial = weights.add(direction, alpha=slope / delta)
-        value, new_gradient = function.evaluate(trial)
+        value, new_gradient = function.evaluate_along(trial, slope / delta * length)
         turning = new_gradient @ (new_gradient - gradient)
-        new_loss, turn = _read(value, turning)
+        new_loss, turn = _to_floats(value, turning)
         agreement = 2 * delta * (loss - new_loss) / slope**2 if math.isfinite(new_loss + turn) else -1.0
         idle = 0 if agreement > 0 else idle + 1
 
@@ -71,6 +77,6 @@ def scaled_conjugate_gradient(function: Smooth, weights: Tensor) -> Iterator[flo
         yield loss
 
 
-def _read(*scalars: Tensor) -> list[float]:
+def _to_floats(*scalars: Tensor) -> list[float]:
     """Wait for the device once, however many numbers are wanted."""
     return torch.stack([scalar.double() for scalar in scalars]).tolist()

@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from cxrprep.manifests.errors import InputError
-from cxrprep.train.dssae.model import HIDDEN
-from cxrprep.train.models.designs import require_choice, require_range
-from cxrprep.train.runs.settings import make_settings
+from cxrprep.manifests.settings import require_choice, require_range
+from cxrprep.train.fitting.settings import BalanceSettings
+from cxrprep.train.models.dssae import HIDDEN
 
 
 @dataclass(frozen=True, kw_only=True)
-class DssaeSettings:
+class DssaeSettings(BalanceSettings):
     """The inputs, the layers, the losses and the optimiser."""
 
     variants: str = "auto"
@@ -44,10 +43,11 @@ class DssaeSettings:
     precision: str = "auto"
     """``auto`` multiplies in 16 bits for large folds on a GPU; or ``float32``."""
 
-    search: Mapping[str, Any] = field(default_factory=dict)
-    """Other values to try for any of the above, a list for each. Every fold chooses its own."""
+    search: Mapping[str, Any] = field(default_factory=dict, init=False)
+    """Always empty here, as `SearchingLearner` does any search. Stored runs have it in their folders' names."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_choice("variants", self.variants, ["auto", "on", "off"])
         require_choice("optimizer", self.optimizer, ["scg", "adam"])
         require_choice("precision", self.precision, ["auto", "float32"])
@@ -61,16 +61,3 @@ class DssaeSettings:
         require_range("epochs", self.epochs, 1, 100_000)
         require_range("batch_size", self.batch_size, 2, 65_536)
         require_range("learning_rate", self.learning_rate, 1e-12, 1e6)
-        self.alternatives()
-
-    def alternatives(self) -> dict[str, list[Any]]:
-        """Return `search`, with each value checked and of its setting's type."""
-        for name, values in self.search.items():
-            if name in ("search", "variants"):
-                raise InputError(f"{name} cannot be searched. Make a run for each value instead.")
-            if not isinstance(values, list | tuple):
-                raise InputError(f"search.{name} must be a list of values to try, got {values!r}.")
-        return {
-            name: [getattr(make_settings(DssaeSettings, {name: value}), name) for value in values]
-            for name, values in self.search.items()
-        }

@@ -9,12 +9,12 @@ from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
 from cxrprep.train.dssae.minimise import minimise
-from cxrprep.train.dssae.model import Dssae, Encoder, initialise
-from cxrprep.train.dssae.objective import Network
+from cxrprep.train.dssae.objective import StageSpec
 from cxrprep.train.dssae.settings import DssaeSettings
-from cxrprep.train.learner import History, Step
+from cxrprep.train.learner import History, OnStep, Step
+from cxrprep.train.models.dssae import Dssae, Encoder, initialise
 
-Minimiser = Callable[[Network, int, DssaeSettings, torch.Generator], Iterator[float]]
+Minimiser = Callable[[StageSpec, int, DssaeSettings, torch.Generator], Iterator[float]]
 
 
 def train_stages(
@@ -25,7 +25,7 @@ def train_stages(
     *,
     seed: int,
     done: int = 0,
-    progress: Callable[[Step], None] = lambda step: None,
+    progress: OnStep = lambda step: None,
     minimiser: Minimiser = minimise,
 ) -> Iterator[History]:
     """Train ``model`` in place from stage ``done`` on, yielding each stage's losses when it ends.
@@ -33,20 +33,19 @@ def train_stages(
     ``moments`` is (images, variants, features), and is overwritten to save a copy of the largest array.
     """
     images, variants, _ = moments.shape
-    answers = one_hot(labels, model.classifier.out_features).to(moments).repeat_interleave(variants, dim=0)
+    truth = one_hot(labels, model.classifier.out_features).to(moments).repeat_interleave(variants, dim=0)
     encoders = cast(list[Encoder], list(model.encoders))
 
-    def run(stage: str, network: Network, generator: torch.Generator) -> History:
+    def train(stage: str, spec: StageSpec, generator: torch.Generator) -> History:
         history: History = []
-        for step, loss in enumerate(minimiser(network, images, settings, generator), start=1):
+        for step, loss in enumerate(minimiser(spec, images, settings, generator), start=1):
             history.append({"stage": stage, "step": step, "loss": loss})
             progress(Step(stage=stage, done=step, total=settings.epochs, loss=loss))
         return history
 
     model.requires_grad_(False)
-    if (
-        done > len(encoders) + 1
-    ):  # Fine-tuning has moved the encoders, so their ranges must not be taken again.
+    # Fine-tuning moves the encoders, so after it their ranges must not be taken again.
+    if done > len(encoders) + 1:
         return
     inputs = codes = moments.flatten(end_dim=1)
     for index, encoder in enumerate(encoders):
@@ -62,8 +61,8 @@ def train_stages(
             initialise(encoder.linear, generator)
             if settings.pretraining:
                 targets = (codes / settings.gain).sigmoid_() if centred else codes
-                network = _autoencoder(encoder.linear, codes, targets, settings, generator)
-                history = run(f"autoencoder {index + 1}", network, generator)
+                spec = _autoencoder(encoder.linear, codes, targets, settings, generator)
+                history = train(f"autoencoder {index + 1}", spec, generator)
         codes = encoder.linear(codes).sigmoid_()
         if history:
             history[-1] |= {"activation": float(codes.mean()), "spread": float(codes.std(dim=0).mean())}
@@ -71,26 +70,24 @@ def train_stages(
             yield history
 
     if done <= len(encoders):
-        network = Network(
-            layers=[model.classifier], inputs=codes, targets=answers, decay=settings.tuning_decay
-        )
-        yield run("softmax", network, _generator(seed, len(encoders)))
-    network = Network(
+        spec = StageSpec(layers=[model.classifier], inputs=codes, targets=truth, decay=settings.tuning_decay)
+        yield train("softmax", spec, _generator(seed, len(encoders)))
+    spec = StageSpec(
         layers=[*(encoder.linear for encoder in encoders), model.classifier],
         ranges=[(encoder.low, encoder.span) for encoder in encoders[1:]],
         inputs=inputs,
-        targets=answers,
+        targets=truth,
         decay=settings.tuning_decay,
     )
-    yield run("fine-tuning", network, _generator(seed, len(encoders) + 1))
+    yield train("fine-tuning", spec, _generator(seed, len(encoders) + 1))
 
 
 def _autoencoder(
     encoder: nn.Linear, inputs: Tensor, targets: Tensor, settings: DssaeSettings, generator: torch.Generator
-) -> Network:
+) -> StageSpec:
     decoder = nn.Linear(encoder.out_features, encoder.in_features).to(inputs).requires_grad_(False)
     initialise(decoder, generator)
-    return Network(
+    return StageSpec(
         layers=[encoder, decoder],
         inputs=inputs,
         targets=targets,

@@ -1,4 +1,4 @@
-"""Whether one model scores higher than another on the same splits."""
+"""The papers' t-tests over folds, and Holm's correction for making several tests."""
 
 from collections.abc import Sequence
 
@@ -24,15 +24,8 @@ def paired_t(differences: Values, overlap: float = 0.0) -> tuple[float, float]:
     return float(t), float(2 * stdtr(count - 1, -abs(t)))
 
 
-def bootstrap_p(differences: Values) -> float:
-    """Return the two-sided share of resampled ``differences`` that reach 0. It is never 0 itself."""
-    differences = differences[np.isfinite(differences)]
-    tail = min((differences <= _ROUNDING).sum(), (differences >= -_ROUNDING).sum())
-    return min(1.0, 2 * (tail + 1) / (len(differences) + 1)) if len(differences) else np.nan
-
-
-def holm(p_values: Sequence[float]) -> Values:
-    """Return p-values adjusted for making them all, by Holm's step-down method. NaN stays NaN.
+def holm(p_values: Sequence[float | None]) -> Values:
+    """Return p-values adjusted for making them all, by Holm's step-down method. None and NaN give NaN.
 
     Examples
     --------

@@ -1,148 +1,171 @@
 """Everything that is reported about one set of predictions, as plain JSON values."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from cxrprep.train.evaluation.bootstrap import RESAMPLES, interval, resample
+from cxrprep.manifests.wording import one_of
+from cxrprep.train.evaluation.bootstrap import RESAMPLES, resample
+from cxrprep.train.evaluation.classes import guess_by_chance, headline_measure, positive_class
+from cxrprep.train.evaluation.finding_measures import scorer_of
+from cxrprep.train.evaluation.intervals import Json as Json
+from cxrprep.train.evaluation.intervals import Resampled, difference, estimate
+from cxrprep.train.evaluation.intervals import json_numbers as json_numbers
 from cxrprep.train.evaluation.measures import (
+    BINARY_MEASURES,
     BINS,
+    OF_FINDING,
+    OF_FINDINGS,
     OVERALL,
     Measures,
     Scorer,
-    Values,
     confidence_bins,
-    mean_and_deviation,
     ratio,
 )
+from cxrprep.train.evaluation.outside import OUTSIDE, outside_warning, summarise_outside
 from cxrprep.train.evaluation.predictions import Predictions, renumber
 
-Json = dict[str, Any]
-
-BASELINES = {"chance": "chance", "source": "the source alone", "thumbnail": "thumbnails alone"}
-"""What a score is set beside, as a sentence names it."""
-
-SEVEN = {
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "precision": "Precision",
-    "accuracy": "Accuracy",
-    "f1": "F1",
-    "mcc": "MCC",
-    "fmi": "FMI",
-    "auc": "AUC",
+SHORTCUTS = {
+    "chance": "chance",
+    "source": "the source alone",
+    "thumbnail": "thumbnails alone",
+    "histogram": "histograms alone",
+    "metadata": "file metadata alone",
+    OUTSIDE: "what is outside the lungs",
 }
-"""The DSSAE paper's seven measures and AUC, with their titles."""
+"""What a score is set beside, as a sentence names it."""
 
 
 def summarise(predictions: Predictions, resamples: int = RESAMPLES) -> Json:
-    """Return the measures overall and by class, repeat, fold and source, beside the baselines.
+    """Return the measures overall and by class, repeat, fold and source, beside the shortcuts.
 
-    An estimate is ``{"value", "sd", "interval"}``: the mean and the sample deviation over the repeats, and
-    the 95% interval from resampling patients. What is undefined is None.
+    Parameters
+    ----------
+    predictions : Predictions
+        Of the held-out folds, or of one external test set.
+    resamples : int
+        Of the patients, for the intervals.
+
+    Returns
+    -------
+    dict
+        An estimate in it is ``{"value", "sd", "interval"}``: the mean and the sample deviation over the
+        replicates, and the 95% interval. What is undefined is None.
     """
     classes = predictions.classes
-    commonest = np.full_like(predictions.labels, np.bincount(predictions.labels).argmax())
-    predictions = replace(predictions, baselines={"chance": commonest, **predictions.baselines})
-    repeats, resampled = Scorer(predictions, predictions.repeat).once(), resample(predictions, resamples)
-    estimates = {name: _estimates(repeats[name], resampled[name]) for name in resampled}
-    baselines = {
-        name: estimates[f"baseline_{name}"][0] | {"lead": _lead(repeats, resampled, f"baseline_{name}")}
-        for name in predictions.baselines
+    guesses = {"chance": guess_by_chance(predictions.labels), **predictions.shortcuts}
+    replicates = Scorer(predictions, predictions.replicate).once()
+    measures = resample(replace(predictions, shortcuts=guesses), resamples)
+    headline = headline_measure(predictions.labels)
+    shortcuts = {
+        name: _beside(measures, name, "top1_accuracy")
+        | {"balanced_accuracy": _beside(measures, name, "balanced_accuracy")}
+        for name in guesses
     }
-    confusion = repeats["confusion"].sum(axis=0).round().astype(int)
+    outside = summarise_outside(predictions, resamples)
+    verdicts = [verdict(shortcuts, headline), outside_warning(outside, robust=predictions.robust)]
+    confusion = replicates["confusion"].sum(axis=0).round().astype(int)
     return {
         "images": len(np.unique(predictions.rows)),
         "patients": len(np.unique(predictions.groups)),
         "resamples": resamples,
-        "overall": {name: estimates[name][0] for name in OVERALL},
-        "baselines": baselines,
-        "verdict": verdict(baselines),
+        "overall": {name: estimate(measures[name]) for name in OVERALL},
+        "headline": headline,
+        "baselines": shortcuts,  # The key that released runs have.
+        "strongest_shortcut": strongest(
+            {name: each["value"] for name, each in shortcuts_in(shortcuts, headline).items()}
+        ),
+        "verdict": " ".join(filter(None, verdicts)) or None,
+        "outside_lungs": outside,
         "classes": {
             label: {"images": len(np.unique(predictions.rows[predictions.labels == c]))}
             | {
-                name.removeprefix("class_"): each[c]
-                for name, each in estimates.items()
+                name.removeprefix("class_"): estimate(each.of_class(c))
+                for name, each in measures.items()
                 if name.startswith("class_")
             }
             for c, label in enumerate(classes)
         },
-        "positive_class": "covid19" if "covid19" in classes else classes[-1],
+        "positive_class": positive_class(classes),
         "confusion": confusion.tolist(),
         "never_predicted": [
             label for c, label in enumerate(classes) if confusion[c].any() > confusion[:, c].any()
         ],
-        "repeats": [_row(repeats, index, classes) for index in range(len(repeats["auc"]))],
-        "folds": _by_fold(predictions),
-        "sources": _by_source(predictions),
+        "repeats": [_row(replicates, index, classes) for index in range(len(replicates["auc"]))],
+        "folds": by_fold(predictions),
+        "sources": by_source(predictions),
         "calibration": _calibration(predictions),
     }
 
 
-def verdict(baselines: Json) -> str | None:
-    """Return one sentence on the baselines that the model does not beat, or None if it beats them all."""
-    leads = {BASELINES[name]: baseline["lead"] for name, baseline in baselines.items()}
+def shortcuts_in(shortcuts: Json, measure: str) -> Json:
+    """Return each of a summary's ``baselines`` in top-1 or in balanced accuracy, with the model's ``lead``."""
+    return {name: each if measure == "top1_accuracy" else each[measure] for name, each in shortcuts.items()}
+
+
+def strongest(scores: Mapping[str, float]) -> str | None:
+    """Return the shortcut with the highest score, chance aside, or None if none is known."""
+    return max((name for name in scores if name != "chance"), key=scores.__getitem__, default=None)
+
+
+def verdict(shortcuts: Json, measure: str) -> str | None:
+    """Return one sentence on the shortcuts that the model does not beat, or None if it beats all that are known."""
+    if shortcuts["chance"]["value"] == 1:
+        return "These images are all of one class, so they test only its sensitivity, and no guess can be beaten."
+    subject = "The model" if measure == "top1_accuracy" else "In balanced accuracy, the model"
+    return unbeaten(subject, shortcuts_in(shortcuts, measure))
+
+
+def unbeaten(subject: str, shortcuts: Json) -> str | None:
+    """Return a sentence on those of the shortcuts, in one measure, over which the model has no clear ``lead``."""
+    leads = {SHORTCUTS[name]: each["lead"] for name, each in shortcuts.items()}
     behind = [name for name, lead in leads.items() if lead["value"] <= 0]
-    unclear = [name for name, lead in leads.items() if lead["value"] > 0 >= lead["interval"][0]]
+    unclear = [name for name, lead in leads.items() if lead["value"] > 0 >= (lead["interval"][0] or 0)]
     clauses = []
     if behind:
-        clauses.append(f"does not beat {' or '.join(behind)}")
+        clauses.append(f"does not beat {one_of(behind)}")
     if unclear:
-        clauses.append(f"does not clearly beat {' or '.join(unclear)} (its lead is within the 95% interval)")
-    return f"The model {', and '.join(clauses)}." if clauses else None
+        clauses.append(f"does not clearly beat {one_of(unclear)} (the 95% interval of its lead holds 0)")
+    return f"{subject} {', and '.join(clauses)}." if clauses else None
 
 
-def plain(values: Any) -> Any:
-    """Return a number or an array as JSON holds it, with None for NaN."""
-    values = np.asarray(values, dtype=np.float64)
-    return np.where(np.isfinite(values), values.astype(object), np.array(None)).tolist()
-
-
-def _estimates(repeats: Values, resampled: Values) -> list[Json]:
-    """Return an estimate for each class, or a list of one for a measure of them all."""
-    repeats, resampled = repeats.reshape(len(repeats), -1), resampled.reshape(len(resampled), -1)
-    mean, deviation = mean_and_deviation(repeats)
-    return [
-        {"value": value, "sd": sd, "interval": bounds}
-        for value, sd, bounds in zip(plain(mean), plain(deviation), plain(interval(resampled)), strict=True)
-    ]
-
-
-def _lead(repeats: Measures, resampled: Measures, baseline: str) -> Json:
-    # Rounded, so that a model and a baseline with the same number right are level.
-    differences = (np.round(each["top1_accuracy"] - each[baseline], 12) for each in (repeats, resampled))
-    return _estimates(*differences)[0]
+def _beside(measures: dict[str, Resampled], shortcut: str, measure: str) -> Json:
+    guessed = measures[f"{shortcut}:{measure}"]
+    return estimate(guessed) | {"lead": difference(measures[measure], guessed)}
 
 
 def _row(measures: Measures, index: int, classes: tuple[str, ...]) -> Json:
-    return {name: plain(measures[name][index]) for name in OVERALL} | {
+    overall, by_class = (OVERALL, BINARY_MEASURES) if "confusion" in measures else (OF_FINDINGS, OF_FINDING)
+    return {name: json_numbers(measures[name][index]) for name in overall} | {
         "classes": {
-            label: {name: plain(measures[f"class_{name}"][index, c]) for name in SEVEN}
+            label: {name: json_numbers(measures[f"class_{name}"][index, c]) for name in by_class}
             for c, label in enumerate(classes)
         }
     }
 
 
-def _by_fold(predictions: Predictions) -> list[Json]:
-    measures = Scorer(predictions, predictions.model).once()
-    _, firsts, sizes = np.unique(predictions.model, return_index=True, return_counts=True)
+def by_fold(predictions: Predictions) -> list[Json]:
+    """Return the measures of each member's own predictions."""
+    measures = scorer_of(replace(predictions, shortcuts={}), predictions.member).once()
+    _, firsts, sizes = np.unique(predictions.member, return_index=True, return_counts=True)
     return [
-        {"run": int(predictions.run[first]), "fold": int(predictions.fold[first]), "images": int(size)}
+        {"run": int(predictions.repeat[first]), "fold": int(predictions.fold[first]), "images": int(size)}
         | _row(measures, index, predictions.classes)
         for index, (first, size) in enumerate(zip(firsts, sizes, strict=True))
     ]
 
 
-def _by_source(predictions: Predictions) -> Json:
+def by_source(predictions: Predictions) -> Json:
+    """Return the measures of each source's images, averaged over the replicates."""
     names, sources = np.unique(predictions.sources, return_inverse=True)
-    parts = renumber(sources * (predictions.repeat.max() + 1) + predictions.repeat)
-    firsts = np.searchsorted(sources[np.unique(parts, return_index=True)[1]], np.arange(len(names)))
+    subsets = renumber(sources * (predictions.replicate.max() + 1) + predictions.replicate)
+    firsts = np.searchsorted(sources[np.unique(subsets, return_index=True)[1]], np.arange(len(names)))
     means = {
         name: ratio(
             np.add.reduceat(np.nan_to_num(values), firsts), np.add.reduceat(np.isfinite(values), firsts)
         )
-        for name, values in Scorer(predictions, parts).once().items()
+        for name, values in scorer_of(replace(predictions, shortcuts={}), subsets).once().items()
     }
     sizes = np.bincount(sources[np.unique(predictions.rows, return_index=True)[1]])
     return {
@@ -159,6 +182,6 @@ def _calibration(predictions: Predictions) -> Json:
     right = predictions.predicted == predictions.labels
     return {
         "predictions": counts.tolist(),
-        "confidence": plain(ratio(np.bincount(bins, confidence, BINS), counts)),
-        "accuracy": plain(ratio(np.bincount(bins, right, BINS), counts)),
+        "confidence": json_numbers(ratio(np.bincount(bins, confidence, BINS), counts)),
+        "accuracy": json_numbers(ratio(np.bincount(bins, right, BINS), counts)),
     }

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-MISSING = "-"
+from cxrprep.train.evaluation.latex import AT_MOST_THE_LINE, latex, one_line
 
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
-_LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
-_LATEX |= {character: f"${character}$" for character in "<>|"} | {"[": "{[}"}
+MISSING = "-"
+UNKNOWN = "unknown"
+"""Stands for a figure that could not be measured."""
+_ROWS_ON_A_PAGE = 42
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,12 @@ class Table:
 
     def text(self) -> str:
         """Return the table for a terminal."""
-        lines = [[_one_line(cell) for cell in row] for row in (self.header, *self.rows)]
+        lines = [[one_line(cell) for cell in row] for row in (self.header, *self.rows)]
         first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
         aligned = [
             "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in lines
         ]
-        return "\n".join([_one_line(self.title), *aligned])
+        return "\n".join([one_line(self.title), *aligned])
 
     def markdown(self) -> str:
         """Return the table under a heading."""
@@ -35,40 +36,39 @@ class Table:
         lines.insert(1, "|---" + "|--:" * (len(self.header) - 1) + "|")
         return "\n".join([f"## {markdown(self.title)}", "", *lines])
 
-    def latex(self) -> str:
-        """Return a ``table`` environment, which needs the booktabs and adjustbox packages."""
+    def latex(self, label: str = "") -> str:
+        """Return a ``table`` environment for each page that it takes. They need the booktabs and graphicx packages."""
         header, *rows = (" & ".join(map(latex, row)) + r" \\" for row in (self.header, *self.rows))
-        columns = "l" + "r" * (len(self.header) - 1)
-        opening = [
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{latex(self.title)}}}",
-            r"\begin{adjustbox}{max width=\linewidth}",
-            rf"\begin{{tabular}}{{{columns}}}",
-        ]
-        closing = [r"\bottomrule", r"\end{tabular}", r"\end{adjustbox}", r"\end{table}"]
-        return "\n".join([*opening, r"\toprule", header, r"\midrule", *rows, *closing])
+        lines = []
+        for start in range(0, max(len(rows), 1), _ROWS_ON_A_PAGE):
+            caption = rf"\caption{{{latex(self.title)}{' (continued)' * (start > 0)}}}"
+            lines += [
+                r"\begin{table}[htbp]",
+                r"\centering",
+                caption + rf"\label{{{label}}}" * bool(label and not start),
+                rf"\resizebox{{{AT_MOST_THE_LINE}}}{{!}}{{%",
+                rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}",
+                *(r"\toprule", header, r"\midrule", *rows[start : start + _ROWS_ON_A_PAGE], r"\bottomrule"),
+                r"\end{tabular}}",
+                r"\end{table}",
+            ]
+        return "\n".join(lines)
 
 
 def markdown(text: str) -> str:
     """Escape text for Markdown."""
-    return re.sub(r"[\\`*|<>\[\]&~$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", _one_line(text))
-
-
-def latex(text: str) -> str:
-    """Escape text for LaTeX."""
-    return _one_line(text).translate(str.maketrans(_LATEX))
-
-
-def _one_line(text: str) -> str:
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
+    return re.sub(r"[\\`*|<>\[\]&~$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", one_line(text))
 
 
 def number(measure: str, value: float | None, digits: int = 1) -> str:
-    """Return AUCs and calibration measures as they are, to three places, and any other as a percentage."""
+    """Return areas and calibration measures as they are, to three places, and any other as a percentage."""
     if value is None:
         return MISSING
-    return f"{value:.3f}" if measure in ("auc", "brier", "ece") else f"{100 * value:.{digits}f}"
+    return (
+        f"{value:.3f}"
+        if measure in ("auc", "average_precision", "brier", "ece")
+        else f"{100 * value:.{digits}f}"
+    )
 
 
 def with_deviation(measure: str, estimate: Mapping[str, Any], digits: int = 1) -> str:
@@ -80,3 +80,11 @@ def with_deviation(measure: str, estimate: Mapping[str, Any], digits: int = 1) -
 def span(measure: str, bounds: Sequence[float | None]) -> str:
     """Return an interval."""
     return MISSING if None in bounds else " to ".join(number(measure, bound) for bound in bounds)
+
+
+def with_interval(measure: str, estimate: Mapping[str, Any], undefined: str = MISSING) -> str:
+    """Return a value, and its interval if it has one."""
+    if estimate["value"] is None:
+        return undefined
+    value = number(measure, estimate["value"])
+    return value if None in estimate["interval"] else f"{value} ({span(measure, estimate['interval'])})"

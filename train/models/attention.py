@@ -50,6 +50,7 @@ class ParallelAttention(nn.Module):
         return (scores * self.scale).softmax(dim=-1)
 
     def forward(self, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+        """Return both (B, C, H, W) maps, each with what it takes from the other added."""
         pool = _over_positions(lambda side: pooling_matrix(GRID, side, first.device), first)
         spread = _over_positions(lambda side: bilinear_matrix(side, GRID, first.device), first)
         a, b = (to_maps(torch.bmm(pool, to_tokens(maps)), GRID, GRID) for maps in (first, second))

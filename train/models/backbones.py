@@ -1,6 +1,7 @@
 """torchvision's ResNets and DenseNet without their classifiers, cut into four stages."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 import torchvision
@@ -11,6 +12,7 @@ class Chain(nn.Sequential):
     """Layers that are compiled as one piece. torch.compile does not enter a bare ``nn.Sequential``."""
 
     def forward(self, input: Tensor) -> Tensor:
+        """Apply the layers in turn."""
         for layer in self:
             input = layer(input)
         return input
@@ -20,6 +22,7 @@ class DenseBlock(nn.ModuleList):
     """Grows one tensor. torchvision's list of pieces costs a gradient addition for every pair of layers."""
 
     def forward(self, maps: Tensor) -> Tensor:
+        """Append each layer's new channels to the maps."""
         for layer in self:
             narrowed = layer.get_submodule("conv1")(layer.get_submodule("norm1")(maps).relu_())
             grown = layer.get_submodule("conv2")(layer.get_submodule("norm2")(narrowed).relu_())
@@ -28,12 +31,15 @@ class DenseBlock(nn.ModuleList):
 
 
 class Backbone(nn.Module):
-    """Maps (B, 3, H, W) to the last feature map. ``channels`` holds the width after each of the ``stages``."""
+    """Maps (B, 3, H, W) to the last feature map. ``channels`` holds the width after each of the ``stages``.
 
-    def __init__(self, name: str, *, final_norm: bool = True) -> None:
+    Only the first ``depth`` of the four are kept.
+    """
+
+    def __init__(self, name: str, *, final_norm: bool = True, depth: int = 4) -> None:
         super().__init__()
         self.name = name
-        self.input_statistics: tuple[float, float] | None = None
+        self.input_statistics: tuple[Any, Any] | None = None
         """The mean and deviation that its starting weights require of an image in [0, 1], if they do."""
         whole = torchvision.models.get_model(name)
         stages: list[list[nn.Module]]
@@ -48,19 +54,25 @@ class Backbone(nn.Module):
             endings = [*transitions, [norm, nn.ReLU(inplace=True)] if final_norm else []]
             stages = [[DenseBlock(b.values()), Chain(*e)] for b, e in zip(blocks, endings, strict=True)]
             self.channels = [*(t.conv.out_channels for t in transitions), norm.num_features]
+        del stages[depth:], self.channels[depth:]
+        self.width = self.channels[-1]
         stages[0].insert(0, stem)
         self.stages = nn.ModuleList(nn.Sequential(*stage) for stage in stages)
         theirs = {id(tensor): key for key, tensor in whole.state_dict(keep_vars=True).items()}
         self._keys = {key: theirs[id(tensor)] for key, tensor in self.state_dict(keep_vars=True).items()}
 
     def forward(self, images: Tensor) -> Tensor:
+        """Return the last feature map."""
         for stage in self.stages:
             images = stage(images)
         return images
 
     def output_side(self, side: int) -> int:
         """Return the side of the last map. ResNet's strides round up, and DenseNet's pools round down."""
-        return -(-side // 32) if self.name.startswith("resnet") else -(-side // 4) // 8
+        depth = len(self.stages)
+        if self.name.startswith("resnet"):
+            return -(-side // (2 << depth))
+        return -(-side // 4) >> min(depth, 3)
 
     def torchvision_state(self) -> Mapping[str, Tensor]:
         """Return the weights under torchvision's names. They share memory with the backbone."""

@@ -1,9 +1,7 @@
-"""Which parts make each model, and the choices that vary them. Imports no torch."""
+"""The backbone, features and head of each model of the PA-ViT paper. Imports no torch."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-
-from cxrprep.manifests.errors import InputError
 
 IMAGENET: Mapping[str, str] = {
     "resnet18": "timm/resnet18.tv_in1k",
@@ -11,6 +9,7 @@ IMAGENET: Mapping[str, str] = {
     "densenet121": "timm/densenet121.tv_in1k",
 }
 """Each backbone, and where the Hugging Face hub keeps torchvision's first ImageNet weights for it."""
+_SHORT = {"resnet50": "res50", "densenet121": "dense121", "cross": "vit", "mf": "enh"}
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,21 @@ class Design:
     """The cached feature that each branch reads."""
     head: str
     parallel_attention: bool = False
+
+    @property
+    def pools_only(self) -> bool:
+        """Whether nothing but a linear layer reads each backbone, so that it needs no stages or maps."""
+        return self.head == "late" and not self.parallel_attention
+
+    @property
+    def name(self) -> str:
+        """What the paper's way of naming calls it: backbone, attention, head, and any unusual inputs."""
+        backbone = _SHORT.get(self.backbone, self.backbone.rpartition("/")[2])
+        words = [backbone, *["pa"] * self.parallel_attention, _SHORT.get(self.head, self.head)]
+        if len(self.features) > 1:
+            return "-".join(words) + f" ({' + '.join(self.features)})" * (self.features != ("cxr", "mf"))
+        (only,) = self.features
+        return "-".join([*(words[:1] if self.pools_only else words), _SHORT.get(only, only)])
 
 
 DESIGNS: Mapping[str, Design] = {
@@ -36,44 +50,3 @@ DESIGNS: Mapping[str, Design] = {
     "dense121-vit-enh": Design("densenet121", ("mf",), "vit"),
     "dense121-pa-vit": Design("densenet121", ("cxr", "mf"), "cross", parallel_attention=True),
 }
-
-CROSS_WIDTH = 256
-SMALLEST_INPUT = 32
-"""Every backbone halves the image five times."""
-
-
-def require_choice(name: str, value: str, choices: Collection[str]) -> None:
-    """Refuse a setting that is not one of ``choices``."""
-    if value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(filter(None, choices))}; got {value!r}.")
-
-
-def require_range(name: str, value: float, low: float, high: float) -> None:
-    """Refuse a number outside ``[low, high]``, or one that is not a number."""
-    if not low <= value <= high:
-        raise InputError(f"{name} must be between {low:g} and {high:g}; got {value!r}.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Variant:
-    """Changes to a design. The defaults are the paper's; each one is ignored by models without that part."""
-
-    backbone: str = ""
-    """``resnet18``, ``resnet50`` or ``densenet121``. Empty keeps the one in the model's name."""
-    cross_blocks: int = 2
-    """Blocks of the cross-attention head. The authors' code has 4."""
-    cross_heads: int = 4
-    """Attention heads in those blocks. The authors' code has 8."""
-    attention_scale: str = "sqrt"
-    """Parallel attention divides its scores by sqrt(C), or by C (``linear``) as the authors' code does."""
-    attention_norm: bool = False
-    """Batch normalisation of parallel attention's queries and keys, as in the authors' code."""
-    final_norm: bool = True
-    """DenseNet's last normalisation and ReLU, which the authors' PA-ViT code skips."""
-
-    def __post_init__(self) -> None:
-        require_choice("backbone", self.backbone, ["", *IMAGENET])
-        require_choice("attention_scale", self.attention_scale, ["sqrt", "linear"])
-        require_range("cross_blocks", self.cross_blocks, 1, 64)
-        if self.cross_heads < 1 or CROSS_WIDTH % self.cross_heads:
-            raise InputError(f"cross_heads must divide the width, {CROSS_WIDTH}; got {self.cross_heads}.")

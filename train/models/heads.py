@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cxrprep.train.models.designs import CROSS_WIDTH
-from cxrprep.train.models.streams import side_by_side
+from cxrprep.train.models.options import CROSS_WIDTH
+from cxrprep.train.models.streams import run_branches
 from cxrprep.train.models.transformer import ClassExchange, Embedding, EncoderLayer, layer_norm, linear
 
 
@@ -19,7 +19,9 @@ class LateHead(nn.Module):
         self.classifiers = nn.ModuleList(linear(channels, classes, std=0.01) for _ in range(branches))
 
     def forward(self, maps: Sequence[Tensor]) -> Tensor:
-        return torch.stack(side_by_side(self.classifiers, [x.mean(dim=(2, 3)) for x in maps])).sum(dim=0)
+        """Return the sum of the branches' logits, given their maps or their pooled (B, C) features."""
+        pooled = [x if x.ndim == 2 else x.mean(dim=(2, 3)) for x in maps]
+        return torch.stack(run_branches(self.classifiers, pooled)).sum(dim=0)
 
 
 class MidHead(nn.Module):
@@ -31,6 +33,7 @@ class MidHead(nn.Module):
         self.classifier = linear(channels, classes, std=0.01)
 
     def forward(self, maps: Sequence[Tensor]) -> Tensor:
+        """Return the logits of the joined maps."""
         return self.classifier(self.join(torch.cat(list(maps), dim=1)).mean(dim=(2, 3)))
 
 
@@ -47,6 +50,7 @@ class VitHead(nn.Module):
         self.classifier = nn.Sequential(layer_norm(width), linear(width, classes, std=0.01))
 
     def forward(self, maps: Sequence[Tensor]) -> Tensor:
+        """Return the logits of the class token."""
         return self.classifier(self.encoder(maps[0])[:, 0])
 
 
@@ -61,7 +65,8 @@ class CrossBlock(nn.Module):
         self.exchanges = nn.ModuleList(ClassExchange(CROSS_WIDTH, heads) for _ in range(2))
 
     def forward(self, tokens: Sequence[Tensor]) -> list[Tensor]:
-        first, second = side_by_side(self.encoders, tokens)
+        """Return both branches' tokens after the exchange."""
+        first, second = run_branches(self.encoders, tokens)
         return [self.exchanges[0](first, second), self.exchanges[1](second, first)]
 
 
@@ -79,8 +84,9 @@ class CrossHead(nn.Module):
         )
 
     def forward(self, maps: Sequence[Tensor]) -> Tensor:
-        tokens = self.blocks(side_by_side(self.embeddings, maps))
-        first, second = side_by_side(self.classifiers, [x[:, 0] for x in tokens])
+        """Return the sum of the two class tokens' logits."""
+        tokens = self.blocks(run_branches(self.embeddings, maps))
+        first, second = run_branches(self.classifiers, [x[:, 0] for x in tokens])
         return first + second
 
 
@@ -92,6 +98,7 @@ class PcamHead(nn.Module):
         self.score = linear(channels, labels, std=0.01)
 
     def forward(self, maps: Sequence[Tensor]) -> Tensor:
+        """Return one logit for each label."""
         scores = self.score(maps[0].flatten(2).mT).float()  # (B, HW, labels)
         # p / sum(p), without the 0 / 0 of a label that is unlikely everywhere.
         return (F.logsigmoid(scores).softmax(dim=1) * scores).sum(dim=1)

@@ -1,4 +1,4 @@
-"""Where the file of some starting weights is. Imports no torch."""
+"""Where the file of some starting weights is. Imports torch only to look up a backbone of timm's."""
 
 import hashlib
 import re
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cxrprep.manifests.errors import InputError
 from cxrprep.train.models.designs import IMAGENET
+from cxrprep.train.models.timm_names import is_backbone, own_repository
 
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _FILE_ENDINGS = (".safetensors", ".pt", ".pth", ".ckpt", ".bin", ".tar")
@@ -29,19 +30,22 @@ def download(repository: str) -> Path:
 
 
 def fetch_weights(name: str) -> Path:
-    """Download a backbone's ImageNet weights, or a repository's."""
-    repository = IMAGENET.get(name.lower(), name)
-    if not _REPOSITORY.fullmatch(repository):
-        raise InputError(f"{name!r} is not one of {', '.join(IMAGENET)}, or a repository such as OWNER/NAME.")
-    return download(repository)
+    """Download a backbone's own weights, or a repository's."""
+    if _REPOSITORY.fullmatch(name):
+        return download(name)
+    if not is_backbone(name.lower()):
+        raise InputError(
+            f"{name!r} is not one of {', '.join(IMAGENET)}, a model of timm, or a repository such as OWNER/NAME."
+        )
+    return download(own_repository(name.lower()))
 
 
-def _source(weights: str, backbone: str) -> str | Path | None:
+def _resolve(weights: str, backbone: str) -> str | Path | None:
     """Return the repository or the file that ``weights`` stands for."""
     if weights.lower() == "none":
         return None
     if weights.lower() == "imagenet":
-        return IMAGENET[backbone]
+        return own_repository(backbone)
     path = Path(weights).expanduser()
     if path.is_file():
         return path
@@ -55,16 +59,21 @@ def _source(weights: str, backbone: str) -> str | Path | None:
 
 def locate(weights: str, backbone: str) -> Path | None:
     """Return the file for ``imagenet``, a hub repository or a path, and None for ``none``."""
-    source = _source(weights, backbone)
-    return download(source) if isinstance(source, str) else source
+    origin = _resolve(weights, backbone)
+    return download(origin) if isinstance(origin, str) else origin
 
 
 def describe_weights(weights: str, backbone: str) -> str:
-    """Say which start ``weights`` is, for the results."""
-    source = _source(weights, backbone)
-    if isinstance(source, Path):
-        with source.open("rb") as file:
-            return f"{source.name} (SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()[:12]})"
-    if source in IMAGENET.values():
-        return f"ImageNet ({source})"
-    return source or "random"
+    """Name the starting ``weights``, for the results."""
+    origin = _resolve(weights, backbone)
+    if isinstance(origin, Path):
+        with origin.open("rb") as file:
+            return f"{origin.name} (SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()[:12]})"
+    if origin in IMAGENET.values():
+        return f"ImageNet ({origin})"
+    return origin or "random"
+
+
+def local_files(*weights: str) -> list[Path]:
+    """Return those of some starting weights that are the user's files."""
+    return [path for name in weights if (path := Path(name).expanduser()).is_file()]

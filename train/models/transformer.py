@@ -1,4 +1,4 @@
-"""Transformer parts. Tokens are (B, 1 + HW, width), with the class token first."""
+"""Transformer layers. Tokens are (B, 1 + HW, width), with the class token first."""
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +9,7 @@ from cxrprep.train.models.attention import to_tokens
 
 
 def layer_norm(width: int) -> nn.LayerNorm:
+    """Return a layer normalisation with the epsilon that vision transformers use."""
     return nn.LayerNorm(width, eps=1e-6)
 
 
@@ -36,6 +37,7 @@ class Embedding(nn.Module):
             nn.init.normal_(self.positions, std=0.02)
 
     def forward(self, maps: Tensor) -> Tensor:
+        """Return (B, 1 + side ** 2, width) tokens."""
         if maps.shape[2:] != (self.side, self.side):
             raise InputError(
                 "The model was built for images of another size. Give build_model their input_size."
@@ -54,13 +56,17 @@ class Attention(nn.Module):
         self.output = linear(width, width)
 
     def forward(self, tokens: Tensor, queries: int | None = None) -> Tensor:
+        """Return (B, queries, width)."""
         query, key, value = self.qkv(tokens).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        mixed = F.scaled_dot_product_attention(query[:, :, :queries], key, value)  # (B, heads, queries, d)
+        if queries is None:
+            mixed = F.scaled_dot_product_attention(query, key, value)  # (B, heads, queries, d)
+        else:  # Fused kernels gain nothing on a single query, and cuDNN's have had wrong gradients for one.
+            mixed = (query[:, :, :queries] * key.shape[-1] ** -0.5 @ key.mT).softmax(dim=-1) @ value
         return self.output(mixed.transpose(1, 2).flatten(2))
 
 
 class EncoderLayer(nn.Module):
-    """Self-attention and a perceptron, each after a normalisation and beside a shortcut."""
+    """Self-attention and a perceptron, each after a normalisation and with a residual connection."""
 
     def __init__(self, width: int, heads: int, *, bias: bool) -> None:
         super().__init__()
@@ -70,6 +76,7 @@ class EncoderLayer(nn.Module):
         )
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """Return tokens of the same shape."""
         tokens = tokens + self.attend(tokens)
         return tokens + self.perceptron(tokens)
 
@@ -85,6 +92,7 @@ class ClassExchange(nn.Module):
         self.back = linear(width, width)
 
     def forward(self, own: Tensor, other: Tensor) -> Tensor:
-        visitor = self.there(own[:, :1])
-        seen = self.attention(self.norm(torch.cat([visitor, other[:, 1:]], dim=1)), queries=1)
-        return torch.cat([self.back(visitor + seen), own[:, 1:]], dim=1)
+        """Return the ``own`` tokens with the class token updated."""
+        token = self.there(own[:, :1])
+        attended = self.attention(self.norm(torch.cat([token, other[:, 1:]], dim=1)), queries=1)
+        return torch.cat([self.back(token + attended), own[:, 1:]], dim=1)

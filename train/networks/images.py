@@ -1,5 +1,6 @@
 """Batches of cached images on the training device, whether or not they all fit there."""
 
+import contextlib
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,21 +12,22 @@ from torch import Tensor
 
 from cxrprep.train.learner import Indices, Rows
 
-CPU_ROOM = 2**30
+CPU_IMAGE_BYTES = 2**30
 """Bytes of images held in main memory. Reading a batch costs little beside a step on a CPU."""
 READERS = 4
 
 
-def room(device: torch.device) -> int:
+def image_budget(device: torch.device) -> int:
     """Return how many bytes of images to keep on ``device``, leaving most of it for the model."""
-    return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else CPU_ROOM
+    return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else CPU_IMAGE_BYTES
 
 
 def in_batches(rows: Indices, size: int) -> list[Indices]:
+    """Split ``rows`` into batches of ``size``. The last may be smaller."""
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
-def _send(array: np.ndarray, device: torch.device) -> Tensor:
+def _to_device(array: np.ndarray, device: torch.device) -> Tensor:
     """Copy to the device without waiting for the work that is queued there."""
     tensor = torch.from_numpy(np.ascontiguousarray(array))
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
@@ -40,24 +42,32 @@ def stream(
         for batch in batches:
             ahead.append(pool.submit(lambda rows: [feature[rows] for feature in features], batch))
             if len(ahead) > READERS:
-                yield [_send(array, device) for array in ahead.popleft().result()]
+                yield [_to_device(array, device) for array in ahead.popleft().result()]
         for reading in ahead:
-            yield [_send(array, device) for array in reading.result()]
+            yield [_to_device(array, device) for array in reading.result()]
 
 
-class Images:
+class ImageLoader:
     """Some features of a run's images: on the device as bytes if they fit, and otherwise streamed."""
 
     def __init__(self, features: Sequence[Rows], device: torch.device) -> None:
         self.features = features
         self.device = device
         self.held: list[Tensor] = []
-        if sum(math.prod(feature.shape) for feature in features) <= room(device):
-            held = [torch.empty(feature.shape, dtype=torch.uint8, device=device) for feature in features]
+        if device.type != "cuda":
+            self.hold()
+
+    def hold(self) -> None:
+        """Keep the images on the device if they fit. On a GPU, call this once a training step has its memory."""
+        features, device = self.features, self.device
+        if self.held or sum(math.prod(x.shape) * x.dtype.itemsize for x in features) > image_budget(device):
+            return
+        with contextlib.suppress(torch.OutOfMemoryError):
+            held = [torch.empty(x.shape, dtype=getattr(torch, x.dtype.name), device=device) for x in features]
             batches = in_batches(np.arange(len(features[0])), 256)
-            for rows, parts in zip(batches, stream(features, batches, device), strict=True):
-                for whole, part in zip(held, parts, strict=True):
-                    whole[rows[0] : rows[-1] + 1] = part
+            for rows, batch in zip(batches, stream(features, batches, device), strict=True):
+                for stored, pixels in zip(held, batch, strict=True):
+                    stored[rows[0] : rows[-1] + 1] = pixels
             self.held = held
 
     def batches(self, batches: Iterable[Indices]) -> Iterator[list[Tensor]]:
@@ -66,15 +76,15 @@ class Images:
             yield from stream(self.features, batches, self.device)
             return
         for batch in batches:
-            rows = _send(batch, self.device)
-            yield [whole.index_select(0, rows) for whole in self.held]
+            rows = _to_device(batch, self.device)
+            yield [stored.index_select(0, rows) for stored in self.held]
 
     def statistics(self, rows: Indices) -> tuple[Tensor, Tensor]:
         """Return the mean and deviation of ``rows`` on a scale of [0, 1], each (features, 3)."""
         counts = torch.zeros(len(self.features), 3, 256, dtype=torch.int64, device=self.device)
-        for parts in self.batches(in_batches(rows, 256)):
-            for histograms, part in zip(counts, parts, strict=True):
-                channels = [part] if part.ndim == 3 else part.unbind(dim=1)
+        for batch in self.batches(in_batches(rows, 256)):
+            for histograms, pixels in zip(counts, batch, strict=True):
+                channels = [pixels] if pixels.ndim == 3 else pixels.unbind(dim=1)
                 histograms += torch.stack([c.flatten().bincount(minlength=256) for c in channels])
         shares = counts.cpu().double() / counts.sum(dim=-1, keepdim=True).cpu()
         levels = torch.arange(256, dtype=torch.float64) / 255

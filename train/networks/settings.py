@@ -1,21 +1,23 @@
 """What can be set for a network's training. The defaults are the papers' recipes."""
 
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any, ClassVar
+from dataclasses import dataclass, field
+from typing import Any
 
-from cxrprep.train.models.designs import IMAGENET, SMALLEST_INPUT, Variant, require_choice, require_range
+from cxrprep.manifests.settings import OMIT_DEFAULT, recorded, require_choice, require_range
+from cxrprep.train.fitting.settings import BalanceSettings
+from cxrprep.train.models.designs import IMAGENET
+from cxrprep.train.models.options import SMALLEST_INPUT, ModelOptions
+
+RESUME_EXEMPT = ("compile",)
+"""A run may be resumed with other values of these."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Training:
+class TrainingSettings:
     """What training and pre-training share."""
 
-    incidental: ClassVar[tuple[str, ...]] = ("compile",)
-    """A run may be resumed with other values of these."""
-
     weights: str = "imagenet"
-    """The backbones' start: ``imagenet``, ``none``, a hub repository or a file."""
+    """The backbones' starting weights: ``imagenet`` for their own, ``none``, a hub repository or a file."""
     input_size: int = 0
     """The side that the network sees. 0 keeps the cached size."""
     epochs: int = 35
@@ -38,25 +40,36 @@ class Training:
         require_choice("precision", self.precision, ["auto", "float32", "bfloat16", "float16"])
         require_choice("compile", self.compile, ["auto", "always", "graph", "never"])
 
-    def decisive(self) -> dict[str, Any]:
+    def resume_key(self) -> dict[str, Any]:
         """Return the settings that a checkpoint must share to be resumed."""
-        return {name: value for name, value in asdict(self).items() if name not in self.incidental}
+        return {name: value for name, value in recorded(self).items() if name not in RESUME_EXEMPT}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Variant, Training):
-    """A model's variant, its start and its training (Qi et al. 2023)."""
+class NetworkSettings(BalanceSettings, ModelOptions, TrainingSettings):
+    """A model's options, its starting weights and its training (Qi et al. 2023)."""
 
     mf_weights: str = ""
-    """Another start for the MF branch."""
+    """Other starting weights for the MF branch."""
     warm_start: bool = False
-    """First train each branch alone on the fold, as the 2020 baselines did. For mid and late fusion."""
+    """First train each branch alone on the fold, as the 2020 models did. For mid and late fusion."""
+    frozen: bool = field(default=False, metadata=OMIT_DEFAULT)
+    """Train only a linear layer, on features that are computed once and so are not augmented."""
+    frozen_stages: int = field(default=0, metadata=OMIT_DEFAULT)
+    """How many of the four stages of each backbone keep their starting weights. That saves their backward pass."""
+    epoch_size: int = field(default=0, metadata=OMIT_DEFAULT)
+    """The images that are drawn for an epoch. 0 draws as many as the training part has."""
     optimizer: str = "sgd"
-    """``sgd``, with momentum 0.9, or ``adam``."""
+    """``sgd``, with momentum 0.9, ``adam`` or ``adamw``."""
+    weight_decay: float = field(default=0.0, metadata=OMIT_DEFAULT)
+    """An L2 penalty, or for ``adamw`` the decoupled decay."""
     warmup: float = 4 / 35
-    """The share of the run over which the rate rises from 0. It then falls along a cosine."""
+    """The share of the training over which the rate rises from 0. It then falls along a cosine."""
     loss: str = "sigmoid"
-    """``sigmoid``: binary cross-entropy summed over the classes. ``softmax``: ordinary cross-entropy."""
+    """``sigmoid``: binary cross-entropy summed over the classes. ``softmax``: ordinary cross-entropy.
+    ``balanced``: as ``sigmoid``, with each class's or finding's positives weighted up to its negatives in the batch."""
+    label_smoothing: float = field(default=0.0, metadata=OMIT_DEFAULT)
+    """The share of each target that is spread evenly over the classes."""
     keep: str = "best"
     """``best``: the epoch with the highest validation AUC. ``last``: train on the validation part too."""
     flip: bool = True
@@ -66,27 +79,46 @@ class Settings(Variant, Training):
     """Share of the side, either way along each axis."""
     lighting: float = 0.1
     """Brightness and contrast are each multiplied by a factor this far either side of 1."""
+    zoom: float = field(default=0.0, metadata=OMIT_DEFAULT)
+    """The image is scaled by a factor this far either side of 1."""
+    crop: float = field(default=0.0, metadata=OMIT_DEFAULT)
+    """Up to this share of its side is then cut off."""
+    aspect: float = field(default=0.0, metadata=OMIT_DEFAULT)
+    """Its ratio of width to height is multiplied or divided by up to 1 + this."""
+    padding: str = field(default="zeros", metadata=OMIT_DEFAULT)
+    """What is moved into view: ``zeros``, which is black, or the nearest pixel of the ``border``."""
+    gamma: float = field(default=0.0, metadata=OMIT_DEFAULT)
+    """The exponent of its tone curve is multiplied or divided by up to 1 + this."""
+    sharpness: float = field(default=0.0, metadata=OMIT_DEFAULT)
+    """So is its finest detail, and coarser detail by less."""
+    noise: float = field(default=0.0, metadata=OMIT_DEFAULT)
+    """Half of the images get Gaussian noise, with a deviation of up to this share of the grey range."""
 
     def __post_init__(self) -> None:
-        Variant.__post_init__(self)
-        Training.__post_init__(self)
+        BalanceSettings.__post_init__(self)
+        ModelOptions.__post_init__(self)
+        TrainingSettings.__post_init__(self)
         require_range("warmup", self.warmup, 0, 0.99)
         require_range("rotation", self.rotation, 0, 180)
         require_range("shift", self.shift, 0, 0.5)
-        require_range("lighting", self.lighting, 0, 1)
-        require_choice("optimizer", self.optimizer, ["sgd", "adam"])
-        require_choice("loss", self.loss, ["sigmoid", "softmax"])
+        for name in ("lighting", "noise", "weight_decay"):
+            require_range(name, getattr(self, name), 0, 1)
+        for name in ("zoom", "crop", "label_smoothing"):
+            require_range(name, getattr(self, name), 0, 0.9)
+        for name in ("aspect", "gamma", "sharpness"):
+            require_range(name, getattr(self, name), 0, 10)
+        require_range("frozen_stages", self.frozen_stages, 0, 3)
+        if self.epoch_size:
+            require_range("epoch_size", self.epoch_size, 2, 10**7)
+        require_choice("padding", self.padding, ["zeros", "border"])
+        require_choice("optimizer", self.optimizer, ["sgd", "adam", "adamw"])
+        require_choice("loss", self.loss, ["sigmoid", "balanced", "softmax"])
         require_choice("keep", self.keep, ["best", "last"])
-
-    def files(self) -> list[Path]:
-        """Return the user's files of starting weights."""
-        paths = [Path(name).expanduser() for name in (self.weights, self.mf_weights)]
-        return [path for path in paths if path.is_file()]
 
 
 @dataclass(frozen=True, kw_only=True)
-class PretrainSettings(Training):
-    """Pre-training on CheXpert (Ye et al. 2020). The last sixth of the run has a tenth of the rate."""
+class PretrainSettings(TrainingSettings):
+    """Pre-training on CheXpert (Ye et al. 2020). The last sixth of the training has a tenth of the rate."""
 
     backbone: str = "densenet121"
     epochs: int = 6

@@ -1,187 +1,353 @@
 """A run's folder. Jobs share it without locks: each file appears whole, and each fold has its own folder."""
 
 import json
-import shutil
+import os
 import zipfile
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-import tomli_w
 from numpy.typing import NDArray
 
-from cxrprep.cache.commands import flags
-from cxrprep.cache.files import partial_beside, read_sealed, replacing, write_sealed
+from cxrprep.cache.commands import command
+from cxrprep.cache.files import atomic_write, read_json_gz
 from cxrprep.manifests.errors import InputError
-from cxrprep.manifests.tables import write_csv
-from cxrprep.train.runs.config import FORMAT, Config, require_format
-from cxrprep.train.runs.plan import ROLES, Plan
+from cxrprep.manifests.settings import require_whole
+from cxrprep.train.runs.added import ADDED_SCORES, AddedTest, read_added
+from cxrprep.train.runs.config import IMPORTED, require_format
+from cxrprep.train.runs.own_models import Code, require_same_code
+from cxrprep.train.runs.plan import FINAL, Member, Plan
+from cxrprep.train.runs.writing import PLAN, write_json
 
-PLAN = "plan/plan.json.gz"
 CONFIG, PREDICTIONS, METRICS, REPORT = "config.toml", "predictions.csv", "metrics.json", "report.html"
 SCORES, TRAINING = "scores.npz", "training.json"
-"""In a fold's folder. The scores are written last, so they mark the fold as finished."""
+"""In a member's folder. The scores are written last, so they mark it as finished."""
+UNKNOWN = -1
+"""Stands for a shortcut's guesses on a test set for which it has none."""
 
 
+@dataclass(frozen=True, repr=False)
 class Run:
-    """A plan, and what has been trained of it."""
+    """A plan, and what has been trained of it. What one fold trained is a *member* of the run.
 
-    def __init__(self, path: Path, plan: Plan) -> None:
-        self.path = path
-        self.plan = plan
+    Attributes
+    ----------
+    path : Path
+        The run's folder.
+    plan : Plan
+        Its ``config``, ``classes``, ``images`` and splits, fixed before training, and then the sets in ``added``.
+    added : tuple of AddedTest
+        The test sets that ``cxrtrain test`` added, and that every trained member has scored.
+    code : str or callable or None
+        The user's own model, if they have named it again. Nothing in the folder can set it.
+
+    Examples
+    --------
+    >>> run = Run.open("runs/demo")
+    >>> run.members()
+    [Member(repeat=0, fold=0), Member(repeat=0, fold=1)]
+    >>> run.waiting()
+    []
+    """
+
+    path: Path
+    plan: Plan
+    added: tuple[AddedTest, ...] = ()
+    code: Code | None = None
+
+    def __repr__(self) -> str:
+        config, members = self.plan.config, self.plan.members
+        facts = [
+            f"{config.title} on {' + '.join(config.datasets)}",
+            f"{sum(map(self.finished, members))} of {len(members)} folds trained",
+            *["a final model"] * self.finished(FINAL),
+            *[f"tested on {', '.join(self.plan.external)}"] * bool(self.plan.external),
+        ]
+        return f"<Run {self.path}: {', '.join(facts)}>"
 
     @classmethod
-    def open(cls, path: Path) -> Self:
-        """Open a run's folder."""
+    def open(cls, path: str | os.PathLike[str], model: Code | None = None) -> Self:
+        """Open a run, finished or not. The cache is not needed.
+
+        Parameters
+        ----------
+        path : path-like
+            The folder that ``cxrtrain run`` printed.
+        model : str or callable, optional
+            For a run of the user's own model, that code again. Only what loads the weights needs it.
+
+        Returns
+        -------
+        Run
+            The run in that folder.
+
+        Raises
+        ------
+        InputError
+            If the folder holds no run, or one of another format, or ``model`` is not what it was trained with.
+        """
+        path = Path(path)
         if not (path / PLAN).is_file():
-            inside = sorted(str(plan.parent.parent) for plan in path.glob(f"*/{PLAN}"))
-            hint = (
-                f"These are: {', '.join(inside)}."
-                if inside
-                else "Give the folder that `cxrtrain run` printed."
-            )
+            inside = ", ".join(sorted(str(plan.parent.parent) for plan in path.glob(f"*/{PLAN}")))
+            hint = f"These are: {inside}." if inside else "Give the folder that `cxrtrain run` printed."
             raise InputError(f"{path} is not a run's folder. {hint}")
-        fields = read_sealed(path / PLAN)
+        fields = read_json_gz(path / PLAN)
         require_format(fields["format"], path)
-        return cls(path, Plan.from_json(fields))
+        run = cls(path, Plan.from_json(fields), code=model)
+        if model is not None:
+            require_same_code(run.plan.config.name, model)
+        if run.finished(FINAL):  # It may have been asked for after the plan was written.
+            run = replace(run, plan=replace(run.plan, config=replace(run.plan.config, final=True)))
+        for test in read_added(path):
+            if all(run.has_scored(member, test) for member in run.trained()):
+                run = replace(run, plan=test.extend(run.plan), added=(*run.added, test))
+            else:
+                again = command("cxrtrain test", {"dataset": test.name}, [path])
+                note = f"The test on {test.name} is not shown, as a model was trained after it. Repeat it: {again}"
+                run = replace(run, plan=replace(run.plan, notes=(*run.plan.notes, note)))
+        return run
 
-    @classmethod
-    def claim(cls, path: Path, plan: Plan) -> Self:
-        """Start ``plan`` in a folder, or go on with it there. A folder that holds any other run is refused."""
-        if not (path / PLAN).exists():
-            _publish(path, plan)
-        held = cls.open(path).plan.identity
-        if differences := [
-            name for name in held | plan.identity if held.get(name) != plan.identity.get(name)
-        ]:
-            # The splits follow from the rest, and another model has other settings: name the cause only.
-            causes = ["model"] if "model" in differences else [d for d in differences if d != "the splits"]
-            details = [_difference(name, held, plan.identity) for name in causes or differences]
-            raise InputError(
-                f"{path} holds a different run, which is left as it is. They differ in {'; '.join(details)}.\n"
-                "Give another --out, or give none to get a folder named after this configuration."
-            )
-        if not (path / CONFIG).exists():
-            write_text(path / CONFIG, config_text(plan.config))
-        return cls(path, plan)
+    def members(self, fold: int | None = None) -> list[Member]:
+        """List the members, trained or not.
 
-    def withdraw_if_empty(self) -> None:
-        """Free the folder for a corrected command, if the first fold saved nothing and no other has begun."""
-        first, *others = (self.folder(*model) for model in self.plan.models)
-        if not any(path.is_file() for path in first.rglob("*")) and not any(
-            other.exists() for other in others
-        ):
-            (self.path / CONFIG).unlink(missing_ok=True)
-            for folder in (first.parent, (self.path / PLAN).parent):
-                shutil.rmtree(folder, ignore_errors=True)
+        Parameters
+        ----------
+        fold : int, optional
+            Only this fold of each repeat, from 0.
 
-    def folder(self, run: int, fold: int) -> Path:
-        """Return the folder of one fold's checkpoints, weights and scores."""
-        return self.path / f"run-{run}" / f"fold-{fold}"
+        Returns
+        -------
+        list of Member
+            Each one's ``(repeat, fold)``.
 
-    def finished(self, run: int, fold: int) -> bool:
-        """Whether a fold is trained and scored."""
-        return (self.folder(run, fold) / SCORES).exists()
+        Raises
+        ------
+        InputError
+            If there is no such fold.
+        """
+        if fold is not None:
+            require_whole("--fold", fold, 0, self.plan.roles.shape[1] - 1)
+        return [member for member in self.plan.members if fold in (None, member.fold)]
+
+    def trained(self) -> list[Member]:
+        """List what has been trained.
+
+        Returns
+        -------
+        list of Member
+            The finished members, then the final model if it is finished.
+        """
+        return list(filter(self.finished, [*self.plan.members, FINAL]))
+
+    def folder(self, member: Member) -> Path:
+        """Say where a member's checkpoints, weights and scores are.
+
+        Parameters
+        ----------
+        member : tuple of int
+            The repeat and the fold, from 0.
+
+        Returns
+        -------
+        Path
+            A folder inside the run's.
+        """
+        repeat, fold = member
+        return self.path / ("run-final" if member == FINAL else f"run-{repeat}/fold-{fold}")
+
+    def finished(self, member: Member) -> bool:
+        """Tell whether a member is done.
+
+        Parameters
+        ----------
+        member : tuple of int
+            The repeat and the fold, from 0.
+
+        Returns
+        -------
+        bool
+            True once it is trained and scored.
+        """
+        return (self.folder(member) / SCORES).exists()
 
     def waiting(self) -> list[int]:
-        """Return the folds that are unfinished in any run."""
-        return sorted({fold for run, fold in self.plan.models if not self.finished(run, fold)})
+        """List the folds that are still to train.
 
-    def models(self, fold: int | None = None) -> list[tuple[int, int]]:
-        """Return each (run, fold), or those of one fold."""
-        if fold is not None and not 0 <= fold < (folds := self.plan.roles.shape[1]):
-            raise InputError(f"--fold counts from 0, so it must be from 0 to {folds - 1}; got {fold}.")
-        return [model for model in self.plan.models if fold in (None, model[1])]
+        Returns
+        -------
+        list of int
+            Those that are unfinished in any repeat.
+        """
+        return sorted({member.fold for member in self.plan.members if not self.finished(member)})
 
     def require_finished(self, fold: int | None = None) -> None:
-        """Raise unless every fold, or this one, is trained."""
+        """Check that every fold is trained.
+
+        Parameters
+        ----------
+        fold : int, optional
+            Only this fold of each repeat, from 0.
+
+        Raises
+        ------
+        InputError
+            If one is not. The message has the command that finishes the run.
+        """
         if waiting := [each for each in self.waiting() if fold in (None, each)]:
-            options = {"config": self.path / CONFIG, "cache": self.plan.cache, "out": self.path}
-            raise InputError(
-                f"{self.path} is unfinished: fold {', '.join(map(str, waiting))} is still to train.\n"
-                f"Finish it with: cxrtrain run {flags(options)}"
-            )
+            raise self._unfinished(f"fold {', '.join(map(str, waiting))}")
 
-    def finish(self, run: int, fold: int, training: Mapping[str, Any], scores: Mapping[str, Any]) -> None:
-        """Record how a fold was trained, and its model's and the shortcuts' answers on `Plan.scored`."""
-        write_json(self.folder(run, fold) / TRAINING, training)
-        with replacing(self.folder(run, fold) / SCORES) as partial, partial.open("wb") as file:
-            np.savez(file, **scores)
+    def shipped(self, fold: int | None = None) -> list[Member]:
+        """List the models whose mean is a prediction.
 
-    def training(self, run: int, fold: int) -> dict[str, Any]:
-        """Return a finished fold's ``model``, ``device``, ``seconds`` and ``history``."""
-        return json.loads((self.folder(run, fold) / TRAINING).read_bytes())
+        Parameters
+        ----------
+        fold : int, optional
+            Only this fold of each repeat, from 0.
 
-    def scores(self, run: int, fold: int) -> dict[str, NDArray[Any]]:
-        """Return the scores that `finish` was given."""
-        path = self.folder(run, fold) / SCORES
-        try:
-            with path.open("rb") as file:
-                return dict(np.load(file))
-        except (zipfile.BadZipFile, ValueError, EOFError) as error:
-            raise InputError(
-                f"{path} is damaged. Delete it, and run the same `cxrtrain run` again."
-            ) from error
+        Returns
+        -------
+        list of Member
+            The final model alone, if there is one and no fold is named. Otherwise the `members`.
 
+        Raises
+        ------
+        InputError
+            If they are not all trained.
+        """
+        members = self.members(fold)
+        self.require_finished(fold)
+        if fold is None and self.finished(FINAL):
+            return [FINAL]
+        if fold is None and self.plan.config.final:
+            raise self._unfinished(self.plan.name(FINAL))
+        return members
 
-def config_text(config: Config) -> str:
-    """Return a configuration as TOML, without what is empty."""
-    values = {name: value for name, value in asdict(config).items() if value not in ("", (), {})}
-    return f"# Repeat this run with: cxrtrain run --config {CONFIG}\n{tomli_w.dumps({'format': FORMAT, **values})}"
-
-
-def write_text(path: Path, text: str) -> None:
-    """Replace a file in one step."""
-    with replacing(path) as partial:
-        partial.write_bytes(text.encode())
-
-
-def write_json(path: Path, value: Any) -> None:
-    """Replace a JSON file in one step."""
-    write_text(path, json.dumps(value, indent=1, default=float) + "\n")
-
-
-def write_table(path: Path, table: pd.DataFrame) -> None:
-    """Replace a CSV file in one step."""
-    with replacing(path) as partial:
-        write_csv(table, partial)
-
-
-def _publish(path: Path, plan: Plan) -> None:
-    """Put the plan in place unless another job has: a folder cannot be renamed over one that holds files."""
-    target = (path / PLAN).parent
-    strangers = [name for name in (CONFIG, PREDICTIONS, METRICS, REPORT, "run-0") if (path / name).exists()]
-    if strangers and not target.exists():
-        raise InputError(
-            f"{path} is not a run's folder, and holds {', '.join(strangers)}. Give another --out."
+    def _unfinished(self, what: str) -> InputError:
+        options = {"config": self.path / CONFIG, "cache": self.plan.cache, "out": self.path}
+        again = (
+            "the same `cxrtrain score` command"
+            if self.plan.config.model == IMPORTED
+            else command("cxrtrain run", options)
         )
-    partial = partial_beside(target)
+        return InputError(f"{self.path} is unfinished: {what} is still to train.\nFinish it with: {again}")
+
+    def finish(self, member: Member, training: Mapping[str, Any], scores: Mapping[str, Any]) -> None:
+        """Record a member's results, which marks it as finished.
+
+        Parameters
+        ----------
+        member : tuple of int
+            The repeat and the fold, from 0.
+        training, scores : mapping
+            What the methods of these names will return.
+        """
+        write_json(self.folder(member) / TRAINING, training)
+        for earlier in self.folder(member).glob(
+            ADDED_SCORES.format(key="*")
+        ):  # Of weights that are replaced.
+            earlier.unlink(missing_ok=True)
+        _write_scores(self.folder(member) / SCORES, scores)
+        self.forget_metrics()
+
+    def has_scored(self, member: Member, test: AddedTest) -> bool:
+        """Tell whether a member's answers on an added test set are recorded.
+
+        Parameters
+        ----------
+        member : tuple of int
+            The repeat and the fold, from 0.
+        test : AddedTest
+            The set.
+
+        Returns
+        -------
+        bool
+        """
+        return self._added_scores(member, test).exists()
+
+    def add_scores(self, member: Member, test: AddedTest, scores: Mapping[str, Any]) -> None:
+        """Record a member's answers on an added test set.
+
+        Parameters
+        ----------
+        member : tuple of int
+            The repeat and the fold, from 0.
+        test : AddedTest
+            The set.
+        scores : mapping
+            What the method of this name will return for its images.
+        """
+        _write_scores(self._added_scores(member, test), scores)
+
+    def _added_scores(self, member: Member, test: AddedTest) -> Path:
+        return self.folder(member) / ADDED_SCORES.format(key=test.key)
+
+    def forget_metrics(self) -> None:
+        """Delete ``metrics.json``, which new scores have outdated. Whoever needs it next writes it again."""
+        (self.path / METRICS).unlink(missing_ok=True)
+
+    def training(self, member: Member) -> dict[str, Any]:
+        """Read how a finished member was trained.
+
+        Parameters
+        ----------
+        member : tuple of int
+            The repeat and the fold, from 0.
+
+        Returns
+        -------
+        dict
+            Its ``model``, ``device``, ``versions``, ``seconds`` and ``history``.
+        """
+        return json.loads((self.folder(member) / TRAINING).read_bytes())
+
+    def scores(self, member: Member) -> dict[str, NDArray[Any]]:
+        """Read a finished member's answers on its test part, then on every external image.
+
+        Parameters
+        ----------
+        member : tuple of int
+            The repeat and the fold, from 0.
+
+        Returns
+        -------
+        dict of str to ndarray
+            The ``scores`` (images, classes), and the class that each shortcut guesses under its name, or -1.
+            Under ``outside`` are the scores from outside the lungs.
+
+        Raises
+        ------
+        InputError
+            If the file is damaged.
+        """
+        parts = [_read_scores(self.folder(member) / SCORES, "run")]
+        parts += [_read_scores(self._added_scores(member, test), "test") for test in self.added]
+        shapes = {name: values.shape[1:] for part in parts for name, values in part.items()}
+        return {
+            name: np.concatenate(
+                [part.get(name, np.full((len(part["scores"]), *shape), UNKNOWN)) for part in parts]
+            )
+            for name, shape in shapes.items()
+        }
+
+
+def reopened(run: Run | str | os.PathLike[str], model: Code | None = None) -> Run:
+    """Open a run as it is now, with the user's code that is given here or that it was first opened with."""
+    if not isinstance(run, Run):
+        return Run.open(run, model)
+    return Run.open(run.path, model) if model is not None else replace(Run.open(run.path), code=run.code)
+
+
+def _write_scores(path: Path, scores: Mapping[str, Any]) -> None:
+    with atomic_write(path) as partial, partial.open("wb") as file:
+        np.savez(file, **scores)
+
+
+def _read_scores(path: Path, maker: str) -> dict[str, NDArray[Any]]:
     try:
-        write_sealed(partial / Path(PLAN).name, {"format": FORMAT, **plan.to_json()})
-        write_table(partial / "manifest.csv", plan.images)
-        write_table(partial / "splits.csv", _splits_table(plan))
-        try:
-            partial.rename(target)
-        except OSError:
-            if not (path / PLAN).exists():
-                raise
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
-
-
-def _splits_table(plan: Plan) -> pd.DataFrame:
-    runs, _, count = plan.roles.shape
-    roles = {
-        f"run{run}_fold{fold}" if runs > 1 else f"fold{fold}": np.array(ROLES, object)[plan.roles[run, fold]]
-        for run, fold in plan.models
-    }
-    return pd.concat([plan.images[["id", "dataset"]][:count], pd.DataFrame(roles)], axis=1)
-
-
-def _difference(name: str, held: Mapping[str, Any], asked: Mapping[str, Any]) -> str:
-    if name.startswith("the "):
-        return name
-    return f"{name.removeprefix('settings.')} ({held.get(name)} there, {asked.get(name)} here)"
+        with path.open("rb") as file:
+            return dict(np.load(file))
+    except (zipfile.BadZipFile, ValueError, EOFError) as error:
+        raise InputError(f"{path} is damaged. Delete it, and run `cxrtrain {maker}` again.") from error

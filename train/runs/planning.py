@@ -1,36 +1,34 @@
 """From a configuration and a cache to a plan, or to the reason why there can be none."""
 
-import hashlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
 
-from cxrprep.cache import Dataset, FeatureArray, Recipe, open_dataset
-from cxrprep.cache.copies import disagreeing, find_copies, has_sketches
-from cxrprep.cache.shortcuts import MAX_CLASSES, sources_of
-from cxrprep.manifests.columns import DATASET, FRAME, MEMBER
+from cxrprep.cache import Dataset, FeatureArray, Recipe
+from cxrprep.cache.commands import flags
 from cxrprep.manifests.errors import InputError
-from cxrprep.manifests.labels import class_order
-from cxrprep.manifests.splits import patient_groups
-from cxrprep.manifests.tables import find_column
+from cxrprep.manifests.settings import recorded
+from cxrprep.manifests.wording import counted
+from cxrprep.train.audit.patients import patients_of
 from cxrprep.train.learner import Learner
-from cxrprep.train.runs.choice import choose_dataset, choose_recipes, selected, too_few_classes
-from cxrprep.train.runs.config import OWN_SPLIT, PROTOCOLS, Config
+from cxrprep.train.runs.choice import choose_dataset, choose_recipes, open_for_run, require_complete
+from cxrprep.train.runs.config import OWN_SPLIT, Config
+from cxrprep.train.runs.exclusions import Mask, hash_file, left_out_notes, pretrained_on, totals
+from cxrprep.train.runs.external import Seen, external_test_set, own_test_set
+from cxrprep.train.runs.images import ImageSet, Selection, folded_images, select
 from cxrprep.train.runs.learners import make_learner
-from cxrprep.train.runs.plan import HELD_OUT, UNUSED, Plan
+from cxrprep.train.runs.notes import data_notes, robust_notes
+from cxrprep.train.runs.own_models import Code, is_code
+from cxrprep.train.runs.plan import HELD_OUT, TRAIN, UNUSED, Plan
+from cxrprep.train.runs.shorthands import fitted_to_data, spelt_out
+from cxrprep.train.runs.source_guess import source_notes
 from cxrprep.train.runs.splitting import assign_roles, permuted, protocol_groups
-
-if TYPE_CHECKING:
-    import torch
-
-MAX_SOURCES = 1000
-
-Mask = NDArray[np.bool_]
+from cxrprep.train.runs.targets import target_columns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,198 +40,160 @@ class Prepared:
     inputs: Mapping[str, FeatureArray]
     data: Dataset
     external: list[Dataset]
-    split_groups: NDArray[np.int64]
+    groups: NDArray[np.int64]
     """What the protocol keeps together: the patients, unless a looser one was asked for."""
     chosen: list[str]
     """What was chosen, for the user to see before training starts."""
+    code: Code | None = None
+    """The user's own model, as it was given."""
+    quick: bool = False
+    """Whether ``--quick`` was given. The plan has only what it stands for."""
 
 
-def prepare(config: Config, cache: Path, device: "torch.device") -> Prepared:
-    """Make every choice that the configuration leaves open, and check that the cache can serve it."""
+def prepare(config: Config, cache: Path, device: torch.device) -> Prepared:
+    """Make every choice that the configuration leaves open, and check that the cache can serve it.
+
+    Parameters
+    ----------
+    config : Config
+        What the user asked for.
+    cache : Path
+        The cache, or a pack.
+    device : torch.device
+        Where the learner will train.
+
+    Returns
+    -------
+    Prepared
+        Ready for `train_folds`. No file of the run has been written.
+    """
+    code = config.model if is_code(config.model) else None
     why = ""
     if not config.datasets:
         name, why = choose_dataset(cache)
         config = replace(config, datasets=(name,))
-    whole = open_dataset(cache, *config.datasets)
-    manifest = _manifest(whole)
-    labelled, wanted = (manifest["label"] != "").to_numpy(), selected(manifest, config.where)
-    kept = np.flatnonzero(labelled & wanted)
-    data, manifest = whole.take(kept), manifest.take(kept).reset_index(drop=True)
-    classes = _classes(whole, manifest, config)
-    left_out = {HELD_OUT: _left_out(whole, {"unlabelled": ~labelled, "not selected by --where": ~wanted})}
+    whole = open_for_run(cache, config, *config.datasets)
+    config, selection = select(config, whole)
+    config = replace(spelt_out(config), model=config.name)
+    learner = make_learner(config, device, code)
+    if config.multi_label:
+        _require_multi_label(learner, config)
+    learner, recipes = learner.for_data(whole, choose_recipes(whole, learner.features, config))
+    require_complete(whole, recipes)
+    weights = learner.starting_files()
 
-    learner = make_learner(config, device)
-    recipes = choose_recipes(whole, learner.features, config)
-    extra = learner.extra_features(whole, recipes) if hasattr(learner, "extra_features") else {}
-    recipes = {feature: recipes[feature] for feature in learner.features} | dict(extra)
-    _require_complete(whole, recipes)
-    settings = learner.settings
-
-    # Groups come from every row, since an image that is left out can still show two patient ids to be one.
-    copies = find_copies(whole)
-    patients = patient_groups(whole.manifest, copies[["a", "b"]].to_numpy())[kept]
-    images = _images(data, manifest, sources_of(data.manifest, config.source_column), patients, HELD_OUT)
-    if (count := images["source"].nunique()) > MAX_SOURCES:
-        raise InputError(
-            f"{config.source_column} has {count:,} values, and the limit for sources is {MAX_SOURCES:,}."
-        )
+    patients, copies = patients_of(whole)
+    pretrained = pretrained_on(weights, whole)
+    folded = folded_images(config, whole, selection, patients)
     if config.permute_labels:
-        images["label"] = permuted(images["label"], patients, config.seed)
-    split_groups = protocol_groups(config.protocol, manifest, patients)
+        columns = ["label", *target_columns(config)]
+        folded.table[columns] = permuted(folded.table[columns], patients.groups[folded.rows], config.seed)
+    groups = protocol_groups(config.protocol, folded.table, patients.groups[folded.rows])
     roles, split_notes = assign_roles(
-        config, manifest, images, split_groups, validation=learner.needs_validation
+        config, folded, groups, validation=learner.needs_validation, pretrained=pretrained[folded.rows]
     )
+    inputs = {feature: folded.data.array(feature, recipe.key) for feature, recipe in recipes.items()}
+    training = int((roles == TRAIN).sum(axis=2).max())
+    if config.quick:
+        config = fitted_to_data(config, learner, inputs, roles.shape[1], training)
+        learner, _ = make_learner(config, device, code).for_data(whole, recipes)
 
-    trained = kept[(roles != UNUSED).any(axis=(0, 1))]
-    tables, external = [images], []
-    for name in dict.fromkeys(config.test_datasets):
-        other = open_dataset(cache, name)
-        _require_complete(other, {feature: recipes[feature] for feature in learner.features})
-        other, table, left_out[name] = _external(whole, trained, other, classes, config.source_column)
-        external.append(other)
-        tables.append(table)
-    notes = _notes(config, [whole, *external], images, copies) + split_notes
-    notes += [_left_out_note(name or whole.name, counts) for name, counts in left_out.items() if counts]
-
-    plan = Plan(
-        config=replace(
-            config,
-            test_datasets=tuple(dict.fromkeys(config.test_datasets)),
-            feature_keys=tuple(recipe.key for recipe in recipes.values()),
-            features={},
-            settings=asdict(settings),
-            splits=config.splits if config.splits in ("", OWN_SPLIT) else str(Path(config.splits).absolute()),
-        ),
-        cache=str(whole.cache),
-        classes=classes,
-        recipes=recipes,
-        images=pd.concat(tables, ignore_index=True).fillna("").astype(str),
-        roles=roles,
-        left_out=left_out,
-        notes=tuple(notes),
-        incidental=getattr(settings, "incidental", ()),
-        files=tuple(map(_hash_file, settings.files())) if hasattr(settings, "files") else (),
+    seen = Seen(
+        data=whole,
+        patients=patients,
+        trained=folded.rows[(roles != UNUSED).any(axis=(0, 1))],
+        weights=weights,
+        classes=selection.classes,
+        config=config,
     )
-    sizes = ", ".join(f"{(images['label'] == label).sum():,} {label}" for label in classes)
-    chosen = [
-        f"Data: {whole.name}{why and f' ({why})'}: {sizes}; {len(np.unique(patients)):,} groups of patients and copies",
-        f"Model: {config.model}, on {device}, from {' and '.join(plan.config.feature_keys)}",
-        *([f"Control: {plan.control}."] if plan.control else []),
-        *notes,
+    external = {name: open_for_run(cache, config, name) for name in config.test_datasets}
+    for data in external.values():
+        require_complete(data, {feature: recipes[feature] for feature in learner.features})
+    tests, test_notes = _test_sets(seen, selection, pretrained, external)
+    scored = {name: test for name, test in tests.items() if len(test.data)}
+    test_data = [test.data for test in scored.values()]
+
+    notes = [
+        *selection.notes,
+        *data_notes(config, [whole, *test_data], folded.data, patients, copies),
+        *robust_notes(recipes, [folded.data, *test_data]),
+        *split_notes,
+        *test_notes,
     ]
-    inputs = {feature: data.array(feature, recipe.key) for feature, recipe in recipes.items()}
+    for name, images in {whole.name: folded, **tests}.items():
+        notes += left_out_notes(name, images.left_out)
+    sets = {HELD_OUT: folded, **scored}
+    plan = Plan(
+        config=_settled(config, learner, recipes),
+        cache=str(whole.cache),
+        classes=selection.classes,
+        recipes=recipes,
+        images=pd.concat([each.table for each in sets.values()], ignore_index=True).fillna("").astype(str),
+        roles=roles,
+        left_out={name: totals(images.left_out) for name, images in sets.items()},
+        notes=tuple(notes),
+        resume_exempt=learner.resume_exempt,
+        weight_hashes=tuple(map(hash_file, weights)),
+    )
     return Prepared(
         plan=plan,
         learner=learner,
+        code=code,
+        quick=config.quick,
         inputs=inputs,
-        data=data,
-        external=external,
-        split_groups=split_groups,
-        chosen=chosen,
+        data=folded.data,
+        external=test_data,
+        groups=groups,
+        chosen=_choices(plan, folded.table, f"{whole.name} ({why})" if why else whole.name, device),
     )
 
 
-def _manifest(data: Dataset) -> pd.DataFrame:
-    return data.manifest if DATASET in data.manifest else data.manifest.assign(**{DATASET: data.name})
-
-
-def _classes(whole: Dataset, manifest: pd.DataFrame, config: Config) -> tuple[str, ...]:
-    classes = class_order(manifest["label"])
-    if len(classes) > MAX_CLASSES:
+def _require_multi_label(learner: Learner, config: Config) -> None:
+    try:
+        learner.check_multi_label()
+    except InputError as error:
+        one = flags({"finding": config.findings[-1]})
         raise InputError(
-            f"{whole.name} has {len(classes):,} classes, and the limit is {MAX_CLASSES}. Check its labels."
-        )
-    if len(classes) > 1:
-        return classes
-    if config.where:
-        raise InputError(f"--where {' '.join(config.where)} leaves fewer than two classes of {whole.name}.")
-    raise too_few_classes(whole, classes)
+            f"{error}\nAny model can learn one finding against the rest, as with: {one}"
+        ) from error
 
 
-def _require_complete(data: Dataset, recipes: Mapping[str, Recipe]) -> None:
-    for feature, recipe in recipes.items():
-        built = any(recipe.key == each.key for each in data.recipes(feature))
-        # Asking by settings as well makes the error name the command that builds this very version.
-        data.array(feature, recipe.key, **({} if built else recipe.settings)).require_complete()
-    if has_sketches(data):
-        data.array("sketch").require_complete()
+def _test_sets(
+    seen: Seen, selection: Selection, pretrained: Mask, external: Mapping[str, Dataset]
+) -> tuple[dict[str, ImageSet], list[str]]:
+    """Return the data's own test parts, which may be empty, then the external datasets; and notes on them."""
+    tests, notes = {}, []
+    for name, part in selection.test_parts.items():
+        tests[name] = own_test_set(seen, name, np.flatnonzero(part & selection.wanted), pretrained)
+        fate = f"is scored as {name}" if len(tests[name].data) else "has no image that can be scored"
+        notes.append(f"The data's own test part is not trained on, and {fate}. To pool it, give --pool-test.")
+        notes += source_notes(seen.config, tests[name].table)
+    for name, data in external.items():
+        tests[name], own_notes = external_test_set(seen, name, data)
+        notes += own_notes
+    return tests, notes
 
 
-def _images(
-    data: Dataset, manifest: pd.DataFrame, sources: pd.Series, groups: NDArray[np.int64], test_dataset: str
-) -> pd.DataFrame:
-    """Return the columns that a run keeps. The user's other columns may identify people, so they stay behind."""
-    names = [
-        name
-        for name in ("id", DATASET, "path", MEMBER, FRAME, "patient_id", "label", "view")
-        if name in manifest
+def _settled(config: Config, learner: Learner, recipes: Mapping[str, Recipe]) -> Config:
+    """Return the configuration with every choice written out, so that it repeats the run from anywhere."""
+    return replace(
+        config,
+        test_datasets=tuple(dict.fromkeys(config.test_datasets)),
+        feature_keys=tuple(recipe.key for recipe in recipes.values()),
+        features={},
+        quick=False,
+        robust=False,
+        settings=recorded(learner.settings),
+        splits=config.splits if config.splits in ("", OWN_SPLIT) else str(Path(config.splits).absolute()),
+    )
+
+
+def _choices(plan: Plan, folded: pd.DataFrame, data: str, device: torch.device) -> list[str]:
+    sizes = ", ".join(f"{size:,} {label}" for label, size in plan.sizes(folded).items())
+    sizes = f"{counted(len(folded), 'image')}, with {sizes}" if plan.config.multi_label else sizes
+    return [
+        f"Data: {data}: {sizes}; {counted(folded['group'].nunique(), 'group')} of patients and copies",
+        f"Model: {plan.config.title}, on {device}, from {' and '.join(plan.config.feature_keys)}",
+        *([f"Control: {plan.control}."] if plan.control else []),
+        *plan.notes,
     ]
-    return manifest[names].assign(
-        source=sources, group=groups.astype(str), digest=data.identities, test_dataset=test_dataset
-    )
-
-
-def _external(
-    whole: Dataset, trained: NDArray[np.intp], other: Dataset, classes: tuple[str, ...], source_column: str
-) -> tuple[Dataset, pd.DataFrame, dict[str, int]]:
-    """Return the images of ``other`` that are a fair test of models that have seen ``trained``."""
-    manifest = _manifest(other)
-    both = pd.concat([_manifest(whole), manifest], ignore_index=True).fillna("")
-    groups = patient_groups(both, find_copies(whole, other)[["a", "b"]].to_numpy())
-    seen, groups = groups[trained], groups[len(whole) :]
-    reasons = {
-        "unlabelled": (manifest["label"] == "").to_numpy(),
-        "of a class that the model does not know": ~manifest["label"].isin(classes).to_numpy(),
-        "of patients, or copies of images, that were trained on": np.isin(groups, seen),
-    }
-    counts = _left_out(other, reasons)
-    kept = np.flatnonzero(~np.any(list(reasons.values()), axis=0))
-    if not len(kept):
-        raise InputError(f"Nothing is left to test on. {_left_out_note(other.name, counts)}")
-    data, manifest = other.take(kept), manifest.take(kept).reset_index(drop=True)
-    sources = sources_of(data.manifest, find_column(data.manifest, [source_column]) or "source")
-    return data, _images(data, manifest, sources, groups[kept], other.name), counts
-
-
-def _left_out(data: Dataset, reasons: Mapping[str, Mask]) -> dict[str, int]:
-    """Count the failed images, and each other one under the first reason that applies to it."""
-    counts, gone = {"failed in the build": len(data.failed)}, np.zeros(len(data), dtype=bool)
-    for reason, applies in reasons.items():
-        counts[reason] = int((applies & ~gone).sum())
-        gone |= applies
-    return {reason: count for reason, count in counts.items() if count}
-
-
-def _left_out_note(name: str, counts: Mapping[str, int]) -> str:
-    return (
-        f"Images left out of {name}: {'; '.join(f'{count:,} {reason}' for reason, count in counts.items())}."
-    )
-
-
-def _notes(config: Config, datasets: list[Dataset], images: pd.DataFrame, copies: pd.DataFrame) -> list[str]:
-    whole, notes = datasets[0], []
-    if config.protocol != "patient":
-        notes.append(f"Split by {config.protocol}, which inflates scores: {PROTOCOLS[config.protocol]}.")
-    elif unknown := int((images["patient_id"] == "").sum()):
-        notes.append(
-            f"{'No image has a' if unknown == len(images) else f'{unknown:,} images have no'} patient id, so they are "
-            "split by image, with copies together. If a patient has several images, the scores are inflated."
-        )
-    if not has_sketches(*datasets):
-        notes.append(
-            "Built with --no-sketch: only exact copies were looked for, and thumbnails were not scored."
-        )
-    if len(copies) and config.protocol == "patient":
-        clashes = len(disagreeing(copies, whole.manifest["label"]))
-        differ = f"; {clashes:,} of them are labelled differently (see `cxrprep audit`)" if clashes else ""
-        notes.append(f"Copies kept on the same side as their originals: {len(copies):,}{differ}.")
-    if any(record.listing.source == "demo" for record in whole.records):
-        notes.append("The demo's images are synthetic: a score on them says nothing about real ones.")
-    if whole.trial:
-        notes.append("The data is a trial, built with --limit.")
-    return notes
-
-
-def _hash_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,6 +1,7 @@
 """The multi-feature image MF = (LwPA, LPE, ELEA) of Qi et al. (2021), reconstructed.
 
-The compiled parts are imported on first use, so that settings cost nothing to make.
+`enhance` runs the steps: local phase and energy (`monogenic`), then the attenuation (`transmission`, with its `kirsch`
+filters). The compiled code is imported on first use, so that settings cost nothing to make.
 """
 
 from dataclasses import dataclass
@@ -26,11 +27,22 @@ def multi_feature(image: ArrayLike) -> NDArray[np.float32]:
 
     Parameters
     ----------
-    image : (H, W) array of finite numbers, with H and W at least 3
+    image : (H, W) array
+        Finite numbers, with H and W at least 3.
 
     Returns
     -------
-    (3, H, W) float32 array in [0, 1]
+    (3, H, W) float32 array
+        LwPA, LPE and ELEA, each in [0, 1].
+
+    Raises
+    ------
+    InputError
+        If ``image`` is not one grey plane of finite numbers.
+
+    References
+    ----------
+    Qi, Brown, Foran, Nosher and Hacihaliloglu (2021), IJCARS, arXiv:2011.03585.
 
     Examples
     --------
@@ -56,13 +68,16 @@ class MultiFeature(Grey):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """Channels (LwPA, LPE, ELEA), rows and columns."""
         return (3, self.size, self.size)
 
     @property
     def view(self) -> View:
+        """The whole picture, at the size that MF is computed at."""
         return View(size=WORKING_SIZE)
 
     def compute(self, plane: NDArray[np.float32], seed: int) -> NDArray[np.uint8]:
+        """Return the plane's MF, resized, as 8-bit levels."""
         from cxrprep.pipeline.resize import resize
 
         return to_levels(resize(multi_feature(plane), (self.size, self.size)))

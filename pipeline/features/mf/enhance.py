@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32
 from numpy.typing import NDArray
 
-from cxrprep.manifests.errors import InputError
+from cxrprep.pipeline.features.checks import require_finite
 from cxrprep.pipeline.features.fft import workspace
 from cxrprep.pipeline.features.mf.monogenic import Monogenic
 from cxrprep.pipeline.features.mf.transmission import Regulariser
@@ -18,18 +18,17 @@ DARKEST, BRIGHTEST = 30 / 255, 300 / 255
 """C0 and C1, the bounds on the radiance (Meng et al. 2013)."""
 LEAST_TRANSMISSION = 1e-4
 ATTENUATION = 0.85
+FLAT = 1e-6
+"""A plane whose range is at most this share of its values holds only rounding errors."""
 
 
 def enhance(image: NDArray[Any]) -> NDArray[float32]:
     """Return (LwPA, LPE, ELEA) for a real (H, W) array."""
     low, high = float(image.min()), float(image.max())
-    if not (math.isfinite(low) and math.isfinite(high)):
-        raise InputError(
-            "image holds NaN or infinity. Replace them first, for example with numpy.nan_to_num."
-        )
+    require_finite("image", [low, high])
     if _is_flat(low, high):
         return np.zeros((3, *image.shape), float32)
-    monogenic, regulariser = workspace(_parts, image.shape, pixels=image.size)
+    monogenic, regulariser = workspace(_make_filters, image.shape, pixels=image.size)
 
     # Centred in the image's own precision, so that a large offset costs no digits; halved against overflow.
     centred = np.subtract(image, low / 2 + high / 2, dtype=np.result_type(image, float32))
@@ -50,12 +49,12 @@ def enhance(image: NDArray[Any]) -> NDArray[float32]:
     return channels
 
 
-def _parts(shape: tuple[int, int]) -> tuple[Monogenic, Regulariser]:
+def _make_filters(shape: tuple[int, int]) -> tuple[Monogenic, Regulariser]:
     return Monogenic(shape), Regulariser(shape)
 
 
 def _is_flat(low: float, high: float) -> bool:
-    return high - low <= 1e-6 * max(abs(low), abs(high))
+    return high - low <= FLAT * max(abs(low), abs(high))
 
 
 def _stretch(plane: NDArray[float32]) -> None:

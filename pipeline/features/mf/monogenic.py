@@ -53,10 +53,7 @@ class Monogenic:
         self.image = self._responses[0]
         self._spectrum, self._filtered, mixed = (aligned((rows, padded), "complex64") for _ in range(3))
         self._filtered[:] = mixed[:] = 0
-        self._forward = (
-            plan(self.image, mixed[:, :half], axis=1),
-            plan(mixed, self._spectrum, axis=0),
-        )
+        self._forward = plan(self.image, mixed[:, :half], axis=1), plan(mixed, self._spectrum, axis=0)
         self._down_columns = plan(self._filtered, mixed, axis=0, inverse=True)
         self._along_rows = [plan(mixed[:, :half], plane, axis=1, inverse=True) for plane in self._responses]
 

@@ -1,6 +1,7 @@
 """Real pseudo-Zernike moments (Zhang et al. 2021, section 3.1).
 
-The compiled parts are imported on first use, so that settings cost nothing to make.
+`basis` has the polynomials and the order of the moments, and `polar` the integration. The compiled code is
+imported on first use, so that settings cost nothing to make.
 """
 
 import math
@@ -12,11 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cxrprep.manifests.errors import InputError
-from cxrprep.pipeline.features.checks import MAX_SIZE, real_array, require_whole
-from cxrprep.pipeline.features.pzm.basis import MAPPINGS as MAPPINGS
-from cxrprep.pipeline.features.pzm.basis import MAX_ORDER, half_side, to_magnitudes
-from cxrprep.pipeline.features.pzm.basis import reconstruct as reconstruct
-from cxrprep.pipeline.readers.options import View
+from cxrprep.manifests.settings import require_whole
+from cxrprep.pipeline.features.checks import real_array, require_finite
+from cxrprep.pipeline.features.pzm.basis import MAX_ORDER, half_side, reconstruct, to_magnitudes
+from cxrprep.pipeline.readers.options import MAX_SIZE, View
+
+__all__ = ["pseudo_zernike", "reconstruct"]
 
 MAX_RINGS = 5000
 
@@ -32,15 +34,30 @@ def pseudo_zernike(
 
     Parameters
     ----------
-    images : (..., N, N) array of finite numbers
-    order : the highest order p
-    mapping : ``"over"`` inscribes the disc in the image; ``"inside"`` inscribes the image in the disc
-    magnitudes : return the rotation-invariant ``hypot(f[p, m], f[p, -m])`` at ``p (p + 1) / 2 + m`` instead
-    grid : multiplies the number of rings, and of angles on each
+    images : (..., N, N) array
+        One grey square of finite numbers, or a stack of them.
+    order
+        The highest order p.
+    mapping
+        ``"over"`` inscribes the disc in the image; ``"inside"`` inscribes the image in the disc.
+    magnitudes
+        Return the rotation-invariant ``hypot(f[p, m], f[p, -m])``, at ``p (p + 1) / 2 + m``, instead.
+    grid
+        Multiplies the number of rings, and of angles on each.
 
     Returns
     -------
-    (..., (order + 1) ** 2) float32 array, or (..., (order + 1) (order + 2) / 2) of magnitudes
+    (..., M) float32 array
+        M is ``(order + 1) ** 2``, or ``(order + 1) (order + 2) / 2`` for magnitudes.
+
+    Raises
+    ------
+    InputError
+        If the images are not finite grey squares, or a setting is out of range.
+
+    References
+    ----------
+    Zhang, Khan, Zhu and Wang (2021), CMC 69(3), doi:10.32604/cmc.2021.018040.
 
     Examples
     --------
@@ -61,10 +78,7 @@ def pseudo_zernike(
     moments = np.empty((*stack.shape[:-2], (order + 1) ** 2), np.float32)
     for index in np.ndindex(stack.shape[:-2]):
         integrate(stack[index], moments[index])
-    if not np.isfinite(moments).all():
-        raise InputError(
-            "images hold NaN or infinity. Replace them first, for example with numpy.nan_to_num."
-        )
+    require_finite("images", moments)
     return to_magnitudes(moments) if magnitudes else moments
 
 
@@ -103,22 +117,19 @@ class PseudoZernike:
     def __post_init__(self) -> None:
         require_whole("pzm_size", self.pzm_size, 2, MAX_SIZE)
         count_rings(self.pzm_size, self.order, self.mapping, self.pzm_grid)
-        if not (isinstance(self.crop, Real) and 0 <= self.crop < 0.5):
-            raise InputError(
-                f"crop is the share cut from each side, from 0 to under 0.5, got {self.crop!r}. "
-                "For 200 pixels of 1024, give 0.1953125."
-            )
-        for name in ("crop", "pzm_grid"):  # So that 0 and 0.0 make one key.
-            object.__setattr__(self, name, float(getattr(self, name)))
+        _ = self.view  # Checks the crop.
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of moments, or of magnitudes."""
         orders = self.order + 1
         return (orders * (orders + 1) // 2 if self.magnitudes else orders**2,)
 
     @property
     def view(self) -> View:
+        """The picture after the paper's preprocessing."""
         return View(size=self.pzm_size, crop=self.crop, stretch=self.stretch)
 
     def compute(self, plane: NDArray[np.float32], seed: int) -> NDArray[np.float32]:
+        """Return the plane's moments."""
         return pseudo_zernike(plane, self.order, self.mapping, magnitudes=self.magnitudes, grid=self.pzm_grid)

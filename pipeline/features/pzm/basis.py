@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cxrprep.manifests.errors import InputError
-from cxrprep.pipeline.features.checks import MAX_SIZE, real_array, require_whole
+from cxrprep.manifests.settings import require_choice, require_whole
+from cxrprep.pipeline.features.checks import real_array
+from cxrprep.pipeline.readers.options import MAX_SIZE
 
 MAPPINGS: Mapping[str, float] = {"over": 1.0, "inside": math.sqrt(0.5)}
 """Half of the image's side, in radii of the disc."""
@@ -16,8 +18,7 @@ MAX_ORDER = 255
 
 def half_side(mapping: str) -> float:
     """Look ``mapping`` up in `MAPPINGS`."""
-    if not isinstance(mapping, str) or mapping not in MAPPINGS:
-        raise InputError(f"mapping must be {' or '.join(map(repr, MAPPINGS))}, got {mapping!r}.")
+    require_choice("mapping", mapping, tuple(MAPPINGS))
     return MAPPINGS[mapping]
 
 
@@ -66,7 +67,32 @@ def to_magnitudes(moments: NDArray[np.float32]) -> NDArray[np.float32]:
 def reconstruct(moments: ArrayLike, size: int, mapping: str = "over") -> NDArray[np.float32]:
     """Return the (size, size) image that one image's signed moments describe; it is 0 outside the disc.
 
-    ``moments[: (p + 1) ** 2]`` gives the image at order p. Values are not clipped.
+    Parameters
+    ----------
+    moments : ((order + 1) ** 2,) array
+        As `pseudo_zernike` returns them. ``moments[: (p + 1) ** 2]`` gives the image at order p.
+    size
+        The side of the result.
+    mapping
+        The one that the moments were computed with.
+
+    Returns
+    -------
+    (size, size) float32 array
+        Its values are not clipped.
+
+    Raises
+    ------
+    InputError
+        If ``moments`` are magnitudes or those of several images, or a setting is out of range.
+
+    Examples
+    --------
+    >>> reconstruct([np.sqrt(np.pi)], 4).round(3)
+    array([[0., 1., 1., 0.],
+           [1., 1., 1., 1.],
+           [1., 1., 1., 1.],
+           [0., 1., 1., 0.]], dtype=float32)
     """
     values = real_array("moments", moments)
     order = math.isqrt(values.size) - 1

@@ -24,7 +24,7 @@ def integrator(size: int, order: int, mapping: str, rings: int) -> "Integrator":
 
 
 def _radial_rule(rings: int, edge: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Return Gauss-Legendre radii and weights on [0, 1], in two parts if rings leave the image at ``edge``."""
+    """Return Gauss-Legendre radii and weights on [0, 1], in two intervals if rings leave the image at ``edge``."""
     outer = 0 if edge == 1 else rings // 3
     radii, weights = [], []
     for start, stop, count in ((0, edge, rings - outer), (edge, 1, outer)):
@@ -37,9 +37,8 @@ def _radial_rule(rings: int, edge: float) -> tuple[NDArray[np.float64], NDArray[
 
 def _fast_length(least: float) -> int:
     """Return the first of 32, 40, 48, 64, 80, 96, 128, ... that is ``least`` or more."""
-    return next(
-        base << shift for shift in itertools.count() for base in (32, 40, 48) if base << shift >= least
-    )
+    lengths = (base << shift for shift in itertools.count() for base in (32, 40, 48))
+    return next(length for length in lengths if length >= least)
 
 
 def _share_inside(
@@ -62,13 +61,14 @@ class Integrator:
         self._samples, self._spectra = samples.view(float32), spectra
 
         self._transforms, corners, blends = [], [], []
-        for length, run in itertools.groupby(range(len(lengths)), key=lambda pair: int(lengths[pair])):
-            pairs = list(run)
+        for length, same_length in itertools.groupby(
+            range(len(lengths)), key=lambda pair: int(lengths[pair])
+        ):
+            pairs = list(same_length)
             first, stop = pairs[0], pairs[-1] + 1
             band = slice(self._starts[first], self._starts[stop])
-            self._transforms.append(
-                plan(samples[band].reshape(-1, length), spectra[band].reshape(-1, length), axis=1)
-            )
+            source, target = samples[band].reshape(-1, length), spectra[band].reshape(-1, length)
+            self._transforms.append(plan(source, target, axis=1))
             corner, blend = _bilinear_table(radii[2 * first : 2 * stop] / half_side(mapping), length, size)
             corners.append(corner)
             blends.append(blend)
@@ -168,7 +168,7 @@ def _project(
     table: NDArray[float32],
     out: NDArray[float32],
 ) -> None:
-    """Part each pair of rings into cosine and sine sums, and weigh those by the radial table."""
+    """Separate each pair of rings into cosine and sine sums, and weigh those by the radial table."""
     orders, _, rings = harmonics.shape
     half = float32(0.5)
     for pair in range(rings // 2):
@@ -176,11 +176,9 @@ def _project(
         for m in range(orders):
             plus, minus = spectra[start + m], spectra[stop - m if m else start].conjugate()
             inner, outer = (plus + minus) * half_steps[pair, m], (plus - minus) * half_steps[pair, m]
-            harmonics[m, 0, 2 * pair], harmonics[m, 1, 2 * pair] = half * inner.real, -half * inner.imag
-            harmonics[m, 0, 2 * pair + 1], harmonics[m, 1, 2 * pair + 1] = (
-                half * outer.imag,
-                half * outer.real,
-            )
+            ring = 2 * pair
+            harmonics[m, 0, ring], harmonics[m, 1, ring] = half * inner.real, -half * inner.imag
+            harmonics[m, 0, ring + 1], harmonics[m, 1, ring + 1] = half * outer.imag, half * outer.real
     entry = 0
     for m in range(orders):
         for p in range(m, orders):

@@ -1,6 +1,6 @@
 """The moments of an image's 18-way augmentation (Zhang et al. 2021).
 
-The compiled parts are imported on first use, so that settings cost nothing to make.
+The nine `operations` are compiled, and so imported on first use, so that settings cost nothing to make.
 """
 
 from collections.abc import Iterable, Iterator
@@ -11,9 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cxrprep.manifests.errors import InputError
-from cxrprep.pipeline.features.checks import real_array, require_whole
+from cxrprep.manifests.settings import require_whole
+from cxrprep.pipeline.features.checks import real_array
 from cxrprep.pipeline.features.pzm import PseudoZernike, count_rings
 from cxrprep.pipeline.features.pzm.basis import mirror_signs, to_magnitudes
+
+__all__ = ["OPERATIONS", "Augmentation", "list_variants", "variant_images"]
 
 OPERATIONS: dict[str, tuple[float, float] | None] = {
     "speckle": None,
@@ -30,19 +33,58 @@ OPERATIONS: dict[str, tuple[float, float] | None] = {
 MAX_AUGMENT = 1000
 
 
-class Variant(NamedTuple):
-    """How one variant is made: the operation is applied to the image, and the result is mirrored or not."""
+class Augmentation(NamedTuple):
+    """How one variant is made: the operation is applied to the image, and the result is mirrored or not.
+
+    Attributes
+    ----------
+    operation
+        A key of `OPERATIONS`, or ``"original"``.
+    amount
+        The shear, the degrees, the exponent or the factor; None for the original and for a random operation.
+    mirrored
+        Whether left and right are swapped afterwards.
+
+    Examples
+    --------
+    >>> list_variants()[0]
+    Augmentation(operation='original', amount=None, mirrored=False)
+    """
 
     operation: str
     amount: float | None
     mirrored: bool
 
 
-def list_variants(augment: int = 30) -> list[Variant]:
+def list_variants(augment: int = 30) -> list[Augmentation]:
     """Return the ``2 (9 augment + 1)`` variants: the original, ``augment`` of each operation, then the mirrored.
 
     Amounts are evenly spaced over the operation's range, leaving out the middle, which would change nothing.
     Mirroring a sheared or turned image equals shearing or turning its mirror the other way.
+
+    Parameters
+    ----------
+    augment
+        The number of variants from each operation: the paper's Q_N.
+
+    Returns
+    -------
+    list of Augmentation
+        In the order of the rows of the ``variants`` feature.
+
+    Raises
+    ------
+    InputError
+        If ``augment`` is not a whole number from 0 to 1000.
+
+    References
+    ----------
+    Zhang et al. (2021), doi 10.32604/cmc.2021.018040.
+
+    Examples
+    --------
+    >>> len(list_variants(30))
+    542
     """
     require_whole("augment", augment, 0, MAX_AUGMENT)
     side = (augment + 1) // 2
@@ -52,15 +94,44 @@ def list_variants(augment: int = 30) -> list[Variant]:
         for step in steps:
             amount = span and round((span[0] + span[1] + (span[1] - span[0]) * step / side) / 2, 12)
             half.append((operation, amount))
-    return [Variant(*entry, mirrored) for mirrored in (False, True) for entry in half]
+    return [Augmentation(*entry, mirrored) for mirrored in (False, True) for entry in half]
 
 
 def variant_images(
     plane: ArrayLike, augment: int = 30, seed: int = 0, indices: Iterable[int] | None = None
-) -> Iterator[tuple[Variant, NDArray[np.float32]]]:
+) -> Iterator[tuple[Augmentation, NDArray[np.float32]]]:
     """Yield each variant of a square image in [0, 1], or those at ``indices``, with its picture.
 
     These are the images whose moments `Variants` caches for the same ``seed``.
+
+    Parameters
+    ----------
+    plane : (N, N) array
+        A grey square in [0, 1].
+    augment
+        The number of variants from each operation.
+    seed
+        For the noise and the translations.
+    indices
+        Positions in `list_variants`. By default, all of them.
+
+    Yields
+    ------
+    variant : Augmentation
+        How the picture was made.
+    picture : (N, N) float32 array
+        In [0, 1].
+
+    Raises
+    ------
+    InputError
+        If ``plane`` is not a grey square in [0, 1], or ``augment`` or an index is out of range.
+
+    Examples
+    --------
+    >>> variant, picture = next(variant_images(np.eye(8), augment=2, indices=[11]))
+    >>> variant.operation, variant.amount, picture.shape
+    ('rotation', -30.0, (8, 8))
     """
     from cxrprep.pipeline.features.variants.operations import Augmenter
 
@@ -91,9 +162,11 @@ class Variants(PseudoZernike):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """Variants by moments."""
         return (2 * (len(OPERATIONS) * self.augment + 1), *super().shape)
 
     def compute(self, plane: NDArray[np.float32], seed: int) -> NDArray[np.float32]:
+        """Return the moments of each variant. Mirroring only changes signs, so a mirrored warp is not computed."""
         from cxrprep.pipeline.features.pzm.polar import integrator
         from cxrprep.pipeline.features.variants.operations import Augmenter
 

@@ -22,13 +22,14 @@ from pathlib import Path
 
 import numpy as np
 
+import cxrprep
 from cxrprep.cache import open_dataset
-from cxrprep.cache.collection import collect
-from cxrprep.cache.verification import verify
+from cxrprep.cache.maintenance.verification import verify
 from cxrprep.manifests.errors import CacheError, CxrError
 from cxrprep.pipeline import pseudo_zernike
-from cxrprep.pipeline.build import output, task
-from cxrprep.pipeline.build.run import build
+from cxrprep.pipeline.build import output
+from cxrprep.pipeline.build.execution import build
+from cxrprep.pipeline.inputs import decoding
 from tests.folders import flip_bit, pixels, small_job, write_folder, write_image
 
 IMAGES = 60
@@ -39,8 +40,8 @@ NUDGE = np.float32(2**-10)
 
 def _write(job, writer):
     output.MAX_ROWS = 4  # Publish often, so that kills land inside every step of it.
-    real = task.extract
-    task.extract = lambda *args: (row + writer * NUDGE if row.ndim == 1 else row for row in real(*args))
+    real = decoding.extract
+    decoding.extract = lambda *args: (row + writer * NUDGE if row.ndim == 1 else row for row in real(*args))
     with contextlib.suppress(CxrError):
         build(job)
 
@@ -113,11 +114,11 @@ class Harness:
         self.counts["sources changed"] += 1
 
     def race(self):
-        """Three writers with their own idea of the parts, each killed at a random moment, beside a reader."""
-        parts = [
+        """Three writers with their own idea of the shares, each killed at a random moment, beside a reader."""
+        shares = [
             (self.random.randrange(count), count) for count in self.random.choices([1, 1, 2, 3], k=WRITERS)
         ]
-        writers = [_start(_write, replace(self.job, part=part), w) for w, part in enumerate(parts)]
+        writers = [_start(_write, replace(self.job, part=share), w) for w, share in enumerate(shares)]
         for writer in self.random.sample(writers, WRITERS):
             time.sleep(self.random.uniform(0, self.seconds / 2))
             if self.random.random() < 0.3:
@@ -161,12 +162,12 @@ class Harness:
         for how in ("deleted", "truncated", "flipped", "rotted"):
             self.damage(how)
             self.finish()
-        collector = _start(collect, self.job.cache)
+        collector = _start(cxrprep.gc, self.job.cache)
         self.read_all()
         collector.kill()
         collector.join()
         assert self.read_all() == 2 * IMAGES
-        collect(self.job.cache)
+        cxrprep.gc(self.job.cache)
         assert build(self.job).computed == 0
 
 

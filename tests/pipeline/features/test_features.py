@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from cxrprep.manifests.errors import InputError
+from cxrprep.pipeline.extract import Extractor
 from cxrprep.pipeline.features import FEATURES
 from cxrprep.pipeline.features.cxr import Grey, to_levels
 from cxrprep.pipeline.features.mf import MultiFeature
@@ -64,9 +65,12 @@ def test_levels_round_half_up():
 
 
 def test_a_whole_number_and_its_float_make_one_key():
-    one, other = PseudoZernike(crop=0, pzm_grid=1), PseudoZernike()
+    one, other = (
+        Extractor.of("pzm", {"crop": kind(0), "pzm_grid": kind(1)}).recipe() for kind in (int, float)
+    )
 
-    assert json.dumps(dataclasses.asdict(one)) == json.dumps(dataclasses.asdict(other))
+    assert json.dumps(dict(one.settings)) == json.dumps(dict(other.settings))
+    assert one.key == other.key
 
 
 @pytest.mark.parametrize(
@@ -77,7 +81,7 @@ def test_a_whole_number_and_its_float_make_one_key():
         (MultiFeature, {"size": 10**6}, "to 8192"),
         (PseudoZernike, {"order": -1}, "order must be"),
         (PseudoZernike, {"order": True}, "order must be"),
-        (PseudoZernike, {"mapping": "under"}, "'over' or 'inside'"),
+        (PseudoZernike, {"mapping": "under"}, "one of over, inside"),
         (PseudoZernike, {"crop": 200}, "share cut from each side"),
         (PseudoZernike, {"crop": float("nan")}, "share cut from each side"),
         (PseudoZernike, {"pzm_size": 1}, "pzm_size"),

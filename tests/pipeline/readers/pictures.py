@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from cxrprep.pipeline.readers.decode import decode
-from cxrprep.pipeline.readers.options import Reading, Request
+from cxrprep.pipeline.readers.options import FrameRequest, ReadSettings
 
 RAMP = np.arange(48 * 64).reshape(48, 64) / (48 * 64 - 1)
 """From 0 to 1, and changed by every flip and turn."""
@@ -21,7 +21,7 @@ def noise(bits, shape=(48, 64)):
 
 
 def picture(data, *, sidecar=None, reading=None, **request):
-    return next(decode(data, [Request(**request)], sidecar=sidecar, reading=reading or Reading()))
+    return next(decode(data, [FrameRequest(**request)], sidecar=sidecar, reading=reading or ReadSettings()))
 
 
 def read(data, **options):

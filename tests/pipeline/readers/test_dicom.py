@@ -11,7 +11,7 @@ from cxrprep.manifests.errors import UnreadableImageError
 from cxrprep.pipeline.readers.decode import decode, frame_count
 from cxrprep.pipeline.readers.dicom_header import read_header
 from cxrprep.pipeline.readers.dicom_writer import dicom_bytes
-from cxrprep.pipeline.readers.options import Reading, Request
+from cxrprep.pipeline.readers.options import FrameRequest, ReadSettings
 from tests.dicom_files import write_dicom
 from tests.pipeline.readers.pictures import RAMP, levels, noise, picture, read, saved
 
@@ -58,7 +58,7 @@ class TestEveryTransferSyntax:
         pixels = noise(16, (4, 9, 7))
         data = encoded(syntax, pixels, WindowCenter=32768, WindowWidth=65536)
 
-        pictures = decode(data, [Request(frame=index) for index in (1, 3, 3)])
+        pictures = decode(data, [FrameRequest(frame=index) for index in (1, 3, 3)])
 
         assert frame_count(data) == 4
         assert_allclose([each.full() for each in pictures], pixels[[1, 3, 3]] / 65535, atol=1e-6)
@@ -134,7 +134,7 @@ def test_jpeg_2000_whose_sign_differs_from_the_header():
     data = dicom_bytes(pixels, streams=[stream], TransferSyntaxUID=uid.JPEG2000Lossless, BitsStored=13)
 
     assert_allclose(read(data), RAMP, atol=1e-3)
-    assert_allclose(read(data, reading=Reading(reduce_jpeg2000=12)), RAMP, atol=1e-3)
+    assert_allclose(read(data, reading=ReadSettings(reduce_jpeg2000=12)), RAMP, atol=1e-3)
 
 
 @pytest.mark.parametrize("offset", [0, 2048])
@@ -146,7 +146,7 @@ def test_reduced_jpeg_2000_keeps_the_stored_scale(offset):
     tags = {"BitsStored": 12, "WindowCenter": 2048 - offset, "WindowWidth": 4096}
     data = dicom_bytes(pixels, streams=[stream], TransferSyntaxUID=uid.JPEG2000Lossless, **tags)
 
-    reduced = picture(data, reading=Reading(reduce_jpeg2000=60))
+    reduced = picture(data, reading=ReadSettings(reduce_jpeg2000=60))
 
     assert reduced.facts["decoder"] == "pillow at 1/2"  # The stream has no coarser level.
     assert_allclose(reduced.full(), read(data)[::2, ::2], atol=2e-3)

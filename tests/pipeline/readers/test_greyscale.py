@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from cxrprep.manifests.errors import UnreadableImageError
 from cxrprep.pipeline import read_image
 from cxrprep.pipeline.readers.dicom_writer import dicom_bytes
-from cxrprep.pipeline.readers.options import Reading
+from cxrprep.pipeline.readers.options import ReadSettings
 from tests.pipeline.readers.pictures import RAMP, levels, picture, read, saved
 
 X = levels(12)
@@ -163,9 +163,9 @@ def test_another_window_can_be_chosen(through):
     tags = {"WindowCenter": [512, 1024], "WindowWidth": [1024, 2048]}
 
     for voi, white in [("auto", 1023), ("window:2", 2047), ("range", 4095)]:
-        assert_allclose(through(X, Reading(voi=voi), **tags).full(), np.minimum(X / white, 1), atol=1e-6)
+        assert_allclose(through(X, ReadSettings(voi=voi), **tags).full(), np.minimum(X / white, 1), atol=1e-6)
     with pytest.raises(UnreadableImageError, match="no VOI table:1, only window:1, window:2"):
-        through(X, Reading(voi="table:1"), **tags)
+        through(X, ReadSettings(voi="table:1"), **tags)
 
 
 def test_ct_gets_a_lung_window_in_a_build_but_not_from_read_image(tmp_path):
@@ -174,7 +174,7 @@ def test_ct_gets_a_lung_window_in_a_build_but_not_from_read_image(tmp_path):
     (tmp_path / "ct").write_bytes(data)
 
     assert_allclose(read(data), np.clip((X - 1024.0 + 600.5) / 1499 + 0.5, 0, 1), atol=1e-6)
-    assert_array_equal(read(data, reading=Reading(ct_window="40/400")), read(data, window=(40, 400)))
+    assert_array_equal(read(data, reading=ReadSettings(ct_window="40/400")), read(data, window=(40, 400)))
     assert_allclose(read_image(tmp_path / "ct"), X / 4095, atol=1e-6)
     assert (
         picture(dicom_bytes(X, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"], **tags)).facts["voi"]

@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from cxrprep.manifests.errors import UnreadableImageError
-from cxrprep.pipeline.readers.decode import HEAD, frame_count, looks_like_image
+from cxrprep.pipeline.readers.decode import frame_count
+from cxrprep.pipeline.readers.formats import HEAD, identify
 from tests.pipeline.readers.pictures import RAMP, levels, noise, picture, read
 
 LPS = np.diag([-1.0, -1, 1, 1])
@@ -21,7 +22,7 @@ def test_a_radiograph_is_stored_column_first(kind, affine, shape, dtype):
     data = kind(levels(12, dtype).T.reshape(shape), affine).to_bytes()
 
     for file in (data, gzip.compress(data)):
-        assert looks_like_image(file[:HEAD])
+        assert identify(file[:HEAD])
         assert frame_count(file) == 1
         assert_allclose(read(file), RAMP, atol=1e-3)
 

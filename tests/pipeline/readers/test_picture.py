@@ -14,11 +14,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cxrprep.manifests.errors import InputError, UnreadableImageError
 from cxrprep.pipeline import read_image
-from cxrprep.pipeline.readers.decode import decode, looks_like_image
+from cxrprep.pipeline.readers.decode import decode
 from cxrprep.pipeline.readers.dicom_writer import dicom_bytes
-from cxrprep.pipeline.readers.options import Reading, Request, View
+from cxrprep.pipeline.readers.formats import identify
+from cxrprep.pipeline.readers.options import FrameRequest, ReadSettings, View
 from cxrprep.pipeline.resize import resize
-from tests.dicom_files import write_dicom
 from tests.pipeline.readers.pictures import levels, noise, picture, read, saved
 
 
@@ -109,7 +109,7 @@ def test_a_nearly_constant_image_is_flagged():
 def test_what_is_not_an_image_is_named_with_its_path(tmp_path, data, message):
     (tmp_path / "chest.png").write_bytes(data)
 
-    assert not looks_like_image(data)
+    assert not identify(data)
     with pytest.raises(UnreadableImageError, match=rf"chest\.png: .*{message}"):
         read_image(str(tmp_path / "chest.png"))
 
@@ -134,13 +134,13 @@ def test_a_changed_byte_gives_a_picture_in_range_or_the_one_error(which, at, val
 @pytest.mark.parametrize(
     ("kind", "fields"),
     [
-        (Reading, {"voi": "window:0"}),
-        (Reading, {"ct_window": "bone"}),
-        (Reading, {"ct_window": "40/0"}),
-        (Reading, {"reduce_jpeg2000": -1}),
-        (Request, {"rotate": 45}),
-        (Request, {"frame": -1}),
-        (Request, {"window": (float("nan"), 1)}),
+        (ReadSettings, {"voi": "window:0"}),
+        (ReadSettings, {"ct_window": "bone"}),
+        (ReadSettings, {"ct_window": "40/0"}),
+        (ReadSettings, {"reduce_jpeg2000": -1}),
+        (FrameRequest, {"rotate": 45}),
+        (FrameRequest, {"frame": -1}),
+        (FrameRequest, {"window": (float("nan"), 1)}),
         (View, {"size": 0}),
         (View, {"size": 8, "crop": 0.5}),
     ],
@@ -163,17 +163,36 @@ def test_threads_leave_the_warning_filters_as_they_were():
 
 def test_frames_must_ascend():
     with pytest.raises(ValueError, match="ascending"):
-        next(decode(FILES[0], [Request(frame=1), Request(frame=0)]))
+        next(decode(FILES[0], [FrameRequest(frame=1), FrameRequest(frame=0)]))
 
 
-def test_plain_files_need_no_other_decoder(tmp_path):
-    write_dicom(tmp_path / "a", levels(12))
-    for name in ("PNG", "JPEG"):
-        (tmp_path / name).write_bytes(saved(levels(8), name))
+@pytest.mark.parametrize(("kind", "needed"), [("DICOM", set()), ("JPEG", set()), ("PNG", {"imagecodecs"})])
+def test_plain_files_need_no_other_decoder(tmp_path, kind, needed):
+    (tmp_path / "a").write_bytes(dicom_bytes(levels(12)) if kind == "DICOM" else saved(levels(8), kind))
     script = (
         "import sys, pathlib; from cxrprep.pipeline import read_image;"
         "[read_image(path) for path in pathlib.Path(sys.argv[1]).iterdir()];"
         "print(sys.modules.keys() & {'imagecodecs', 'nibabel', 'cv2', 'tifffile', 'pandas'})"
     )
 
-    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "set()\n"
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == f"{needed}\n"
+
+
+@pytest.mark.parametrize("polarity", ["MONOCHROME1", "MONOCHROME2"])
+@pytest.mark.parametrize(
+    ("tags", "computed"),
+    [
+        ({}, True),
+        ({"RescaleSlope": 2}, False),
+        ({"VOILUTFunction": "SIGMOID"}, False),
+        ({"PixelPaddingValue": 2000}, False),
+    ],
+)
+def test_a_plain_window_is_computed_and_gives_the_tables_own_bits(polarity, tags, computed):
+    pixels = noise(16)  # The bits above Bits Stored do not count.
+    window = {"WindowCenter": 1900.3, "WindowWidth": 3001.7, "PhotometricInterpretation": polarity}
+
+    found = picture(dicom_bytes(pixels, BitsStored=12, **window, **tags))
+
+    assert (found.ramp is not None) == computed
+    assert np.array_equal(found.full(), found.table[pixels & 4095])

@@ -10,9 +10,9 @@ import pytest
 from cxrprep.manifests.errors import UnreadableImageError
 from cxrprep.pipeline import read_image
 from cxrprep.pipeline.readers import dicom
-from cxrprep.pipeline.readers.decode import frame_count
-from cxrprep.pipeline.readers.options import Reading, View
-from cxrprep.pipeline.readers.video import probe
+from cxrprep.pipeline.readers.decode import count_frames, frame_count
+from cxrprep.pipeline.readers.options import ReadSettings, View
+from cxrprep.pipeline.readers.video import frame_rate
 from tests.pipeline.readers.pictures import picture, read
 
 
@@ -31,12 +31,11 @@ def test_each_sample_has_its_mean(samples):
 
 
 def test_each_lossless_sample_has_its_stored_values(samples, monkeypatch):
-    monkeypatch.setattr(
-        dicom, "_paint", lambda indices, header: indices
-    )  # A palette's hash is of its indices.
+    # A palette's hash is of its indices.
+    monkeypatch.setattr(dicom, "apply_palette", lambda indices, palette: indices)
     for path, _, digest in samples:
         if digest:
-            stored = next(dicom.frames(path.read_bytes(), [0], Reading()))
+            stored = next(dicom.frames(path.read_bytes(), [0], ReadSettings(reduce_jpeg2000=0)))
             spare = 8 * stored.pixels.itemsize - stored.bits if stored.bits else 0
             pixels = stored.pixels << spare >> spare
             assert hashlib.sha256(pixels.tobytes()).hexdigest().startswith(digest), path.name
@@ -67,14 +66,15 @@ def test_a_table_and_its_sigmoid_window_agree(shared):
     assert np.abs(read_image(path) - read_image(path, voi="window:1")).mean() < 0.02 / 255
 
 
-@pytest.mark.parametrize("name", ["RG1_J2KI.dcm", "RG3_J2KR.dcm"])
+@pytest.mark.parametrize("name", ["RG1_J2KI.dcm", "RG3_J2KR.dcm", "966_fixed.dcm"])
 def test_reduced_jpeg_2000_stays_close(shared, name):
     data = (shared / "data/dicom" / name).read_bytes()
 
-    whole, reduced = (picture(data, reading=Reading(reduce_jpeg2000=side)) for side in (0, 400))
+    whole, reduced = picture(data, reading=ReadSettings(reduce_jpeg2000=0)), picture(data)
 
-    assert 400 <= reduced.facts["cols"] < whole.facts["cols"]
-    assert np.abs(whole.views([View(size=224)])[0] - reduced.views([View(size=224)])[0]).mean() < 1.5 / 255
+    assert 512 <= min(reduced.pixels.shape) < 1024
+    assert reduced.facts | {"decoder": "openjpeg"} == whole.facts
+    assert np.abs(whole.views([View(size=224)])[0] - reduced.views([View(size=224)])[0]).mean() < 0.2 / 255
 
 
 @pytest.mark.parametrize(
@@ -90,6 +90,6 @@ def test_videos_have_their_rate_and_length(shared, name, fps, count):
     path = shared / "data/pocus/pocus_videos/convex" / name
     data = path.read_bytes()
 
-    assert probe(path) == (pytest.approx(fps, abs=0.01), count)
+    assert (frame_rate(path), count_frames(path)) == (pytest.approx(fps, abs=0.01), count)
     with pytest.raises(UnreadableImageError):
         frame_count(data[: len(data) // 2 + 1])

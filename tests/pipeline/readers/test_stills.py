@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from unittest import mock
 
 import cv2
 import imagecodecs
@@ -16,9 +17,9 @@ from PIL import Image, ImageFile, ImageOps
 
 from cxrprep.manifests.errors import UnreadableImageError
 from cxrprep.pipeline.readers import png
-from cxrprep.pipeline.readers.decode import HEAD, frame_count, looks_like_image
-from cxrprep.pipeline.readers.options import Reading
-from cxrprep.pipeline.readers.stored import readonly
+from cxrprep.pipeline.readers.decode import frame_count
+from cxrprep.pipeline.readers.formats import HEAD, identify
+from cxrprep.pipeline.readers.options import ReadSettings
 from tests.pipeline.readers.pictures import RAMP, levels, noise, picture, read, saved
 
 LUMA = np.array([0.299, 0.587, 0.114]) / 255
@@ -44,7 +45,7 @@ def test_eight_bit_pictures_are_taken_as_they_are(file_format):
     grey, rgb = noise(7), noise(8, (48, 64, 3))
     data = saved(grey, file_format, lossless=True)
 
-    assert looks_like_image(data[:HEAD])
+    assert identify(data[:HEAD])
     assert (frame_count(data), picture(data).facts["format"]) == (1, file_format.lower())
     assert_allclose(read(data), grey / 255, atol=1e-7)
     assert_array_equal(read(saved(np.dstack([grey] * 3), file_format, lossless=True)), read(data))
@@ -116,18 +117,19 @@ def test_unfiltering_agrees_with_libpng(rows, cols, depth, colour):
     channels = {0: 1, 2: 3, 4: 2, 6: 4}[colour]
     filtered = noise(8, (rows, 1 + cols * channels * depth // 8))
     filtered[:, 0] %= 5
-    pixels = np.empty((rows, cols * channels), f"u{depth // 8}")
+    data = handmade_png(rows, cols, depth, colour, filtered.tobytes())
 
-    png._unfilter(readonly(filtered), pixels, channels * depth // 8)
+    with mock.patch.object(png, "frame_from_pixels", lambda pixels, decoder, **_: (pixels, decoder)):
+        pixels, decoder = next(png.frames(data, [0], ReadSettings()))  # Before colour becomes grey.
 
-    expected = imagecodecs.png_decode(handmade_png(rows, cols, depth, colour, filtered.tobytes()))
-    assert_array_equal(pixels.ravel(), expected.ravel())
+    assert decoder == "deflate"
+    assert_array_equal(pixels, imagecodecs.png_decode(data))
 
 
 def test_a_large_png_has_its_values():
     pixels = np.tile(noise(12), (16, 16))
 
-    stored = next(png.frames(saved(pixels, "PNG", compress_level=1), [0], Reading()))
+    stored = next(png.frames(saved(pixels, "PNG", compress_level=1), [0], ReadSettings()))
 
     assert_array_equal(stored.pixels, pixels)
 

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from cxrprep.manifests.errors import UnreadableImageError
-from cxrprep.pipeline.readers.decode import decode
-from cxrprep.pipeline.readers.options import Request
-from cxrprep.pipeline.readers.video import probe
+from cxrprep.pipeline.readers.decode import count_frames, decode
+from cxrprep.pipeline.readers.options import FrameRequest
+from cxrprep.pipeline.readers.video import count_from_start, frame_rate
 from tests.pipeline.readers.pictures import noise, read
 
 
@@ -24,15 +24,16 @@ def clip(request, tmp_path):
 
 
 def test_the_frames_asked_for_come_upright_and_in_order(clip, capfd):
-    pictures = decode(clip.read_bytes(), [Request(frame=index) for index in (0, 7, 7, 19)])
+    pictures = decode(clip.read_bytes(), [FrameRequest(frame=index) for index in (0, 7, 7, 19)])
 
     assert [np.argmax(picture.full()[:32].mean(axis=0)) // 8 for picture in pictures] == [0, 7, 7, 19]
-    assert probe(clip) == (25, 20)
+    assert (frame_rate(clip), count_frames(clip)) == (25, 20)
+    assert [count_from_start(clip, limit) for limit in (7, 99)] == [7, 20]
     assert capfd.readouterr().err == ""
 
 
 def test_a_frame_past_the_end_is_refused(clip):
-    with pytest.raises(UnreadableImageError, match="no frame 20: its 20"):
+    with pytest.raises(UnreadableImageError, match="no frame 20: it has 20 frames"):
         read(clip.read_bytes(), frame=20)
 
 

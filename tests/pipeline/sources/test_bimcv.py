@@ -70,7 +70,7 @@ def test_archives_give_the_same_images_and_are_read_once(tmp_path, monkeypatch):
     archive(packed / "covid19_posi_subjects_partab.tar.gz", first)
     archive(packed / "covid19_neg_subjects_partaa.tar.gz", second)
     opened, real = [], tarfile.open
-    monkeypatch.setattr(tarfile, "open", lambda path: opened.append(path) or real(path))
+    monkeypatch.setattr(tarfile, "open", lambda **source: opened.append(source) or real(**source))
 
     found, again = scan("bimcv", packed, memo=memo), scan("bimcv", packed, memo=memo)
 
@@ -83,7 +83,7 @@ def test_archives_give_the_same_images_and_are_read_once(tmp_path, monkeypatch):
     }
     assert again.manifest.equals(found.manifest)
     assert len(opened) == 2
-    assert "lacks 2 of its parts, such as covid19_posi_subjects_partaa" in found.notes[0]
+    assert "lacks 2 of its archives, such as covid19_posi_subjects_partaa" in found.notes[0]
 
 
 @pytest.mark.parametrize("suffix", [".tar.gz", ".tar"])

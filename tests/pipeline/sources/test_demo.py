@@ -7,9 +7,9 @@ from sklearn.model_selection import StratifiedGroupKFold, cross_val_score
 
 from cxrprep.manifests.errors import InputError
 from cxrprep.pipeline import read_image
+from cxrprep.pipeline.inputs.datasets import scan_source
 from cxrprep.pipeline.resize import resize
 from cxrprep.pipeline.sources import demo
-from cxrprep.pipeline.sources.scan import scan_source
 
 
 def contents(root):

@@ -4,8 +4,9 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from cxrprep.cache.outputs import RUN
 from cxrprep.manifests.errors import InputError
-from cxrprep.manifests.splits import patient_groups
+from cxrprep.manifests.patients import patient_groups
 from tests.dicom_files import write_dicom
 from tests.pipeline.sources.trees import PIXELS, column, png, put, reasons, scan, sidecar
 
@@ -46,7 +47,7 @@ def test_files_are_known_by_content_and_a_broken_image_keeps_its_row(tmp_path):
         tmp_path,
         {"IM1": png(), "empty.dcm": b"", "half.png": png()[:40], "notes.txt": "x", "program.exe": "MZ"},
     )
-    put(tmp_path, ["._half.png", "__MACOSX/a.png", "cache/datasets/a.png", "cache/CXRPREP-FORMAT-1"])
+    put(tmp_path, ["._half.png", "__MACOSX/a.png", "run/figures/a.png", f"run/{RUN.marker}"])
     (tmp_path / "loop").symlink_to(tmp_path)
 
     found = scan("folder", tmp_path)

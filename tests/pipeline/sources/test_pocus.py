@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 
 from cxrprep.manifests.errors import InputError
+from cxrprep.manifests.patients import patient_groups
 from tests.pipeline.sources.trees import column, put, reasons, scan
 
 
@@ -59,4 +60,4 @@ def test_every_real_name(shared, tmp_path):
     videos = manifest[manifest["path"].str.startswith("pocus_videos")]
     assert videos["label"].value_counts().to_dict() == {"covid19": 30, "pneumonia": 36, "normal": 56}
     assert len(manifest) - len(videos) == 29
-    assert videos["patient_id"].nunique() == 57
+    assert len(set(patient_groups(videos))) == 57

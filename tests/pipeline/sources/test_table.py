@@ -118,6 +118,12 @@ def test_a_missing_file_keeps_its_row_and_borrows_no_namesake(read, tmp_path):
     ]
 
 
+def test_one_loose_file_does_not_hide_the_sub_folders(read, tmp_path):
+    put(tmp_path, ["here.png"])
+
+    assert read("file\nhere.png\na.png\n").manifest["path"].tolist() == ["here.png", "scans/a.png"]
+
+
 def test_headers_give_the_patients_and_frames_that_the_table_lacks(read, tmp_path):
     write_dicom(tmp_path / "one.dcm", PIXELS, PatientID="MRN1")
     write_dicom(tmp_path / "two.dcm", np.stack([PIXELS, PIXELS]), PatientID="MRN1")
@@ -141,6 +147,8 @@ def test_headers_give_the_patients_and_frames_that_the_table_lacks(read, tmp_pat
         (CLEAN + "scans/a.png,covid,007,PA\n", {}, "scans/a.png is listed more than once, with the label"),
         (CLEAN + "x,y.png,normal,9,PA\n", {}, "line 5: 5 cells"),
         (CLEAN + '"x.png,normal,9,PA\ny.png,normal,9,PA\n', {}, "line 5: a quotation mark"),
+        (CLEAN + '"x.png,normal,9,PA\n"y.png",normal,9,PA\n', {}, "line 5: a quotation mark"),
+        (CLEAN + 'x.png,normal,9,"PA', {}, "line 5: a quotation mark"),
         (CLEAN.replace("007", "1.23457E+11"), {}, "line 2: a spreadsheet has rounded"),
         ("file,label,Label\nscans/a.png,normal,covid\n", {}, "two different columns"),
         ("id,file\n1,scans/a.png\n1,scans/d.png\n", {}, "--patient-column id"),

@@ -61,7 +61,7 @@ def test_ct_is_skipped_without_opening_each_file(tmp_path, opened, layout, most)
     assert len(found.manifest) == 1
     assert len(opened) == 1 + most
     assert reasons(found) == {f"{folder}/": "CT, not a radiograph"}
-    assert any("not on disk" in note for note in found.notes) == (layout == "indexed")
+    assert any("Did not find" in note for note in found.notes) == (layout == "indexed")
 
 
 def test_a_radiograph_in_a_flattened_folder_of_ct_is_found(tmp_path):

@@ -7,8 +7,8 @@ import tarfile
 import numpy as np
 from PIL import Image
 
-from cxrprep.pipeline.sources.options import ScanOptions
-from cxrprep.pipeline.sources.scan import scan_source
+from cxrprep.pipeline.inputs.datasets import scan_source
+from cxrprep.pipeline.scan.options import ScanOptions
 
 PIXELS = np.arange(64, dtype=np.uint16).reshape(8, 8) * 50
 
@@ -17,6 +17,11 @@ def png(pixels=PIXELS):
     stream = io.BytesIO()
     Image.fromarray(pixels).save(stream, "png")
     return stream.getvalue()
+
+
+def film(seed):
+    """A PNG with as many grey levels as an X-ray, unlike that of any other seed."""
+    return png(np.random.default_rng(seed).integers(0, 256, (32, 32), dtype=np.uint8))
 
 
 def sidecar(photometric="MONOCHROME2", description="TORAX"):

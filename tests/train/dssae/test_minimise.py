@@ -1,31 +1,34 @@
+import contextlib
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
 from torch.nn.utils import parameters_to_vector
 
 from benchmarks.dssae import autograd_loss, minimise_plainly, synthetic_moments, train_fold
-from cxrprep.train.dssae import arithmetic
-from cxrprep.train.dssae.arithmetic import Arithmetic
+from cxrprep.train.dssae import precision
 from cxrprep.train.dssae.minimise import minimise
+from cxrprep.train.dssae.precision import PrecisionPolicy
 from cxrprep.train.dssae.settings import DssaeSettings
-from tests.train.dssae.test_objective import make_network
+from cxrprep.train.fitting.fast_paths import FastPaths, StepDownWarning
+from tests.train.dssae.test_objective import make_spec
 
 
-def final_loss(network, **settings):
-    losses = list(minimise(network, len(network.inputs), DssaeSettings(**settings), torch.Generator()))
+def final_loss(spec, **settings):
+    losses = list(minimise(spec, len(spec.inputs), DssaeSettings(**settings), torch.Generator()))
     assert losses[-1] == pytest.approx(
-        float(autograd_loss(network, parameters_to_vector(network.parameters()))), rel=1e-3
+        float(autograd_loss(spec, parameters_to_vector(spec.parameters()))), rel=1e-3
     )
     return losses[-1]
 
 
 @pytest.mark.parametrize("overflowing", [False, True])
 def test_half_precision_ends_where_float32_does_even_if_it_overflows(overflowing, monkeypatch):
-    monkeypatch.setattr(Arithmetic, "for_job", lambda *job: Arithmetic(half=True))
+    monkeypatch.setattr(PrecisionPolicy, "for_device", lambda *job: PrecisionPolicy(half=True))
 
-    def network():
-        made = make_network("autoencoder", torch.float32)
+    def spec():
+        made = make_spec("autoencoder", torch.float32)
         if overflowing:
             made.layers[0].weight[:, 0] = 0
             made = replace(
@@ -33,11 +36,14 @@ def test_half_precision_ends_where_float32_does_even_if_it_overflows(overflowing
             )
         return made
 
-    assert final_loss(network()) == pytest.approx(final_loss(network(), precision="float32"), rel=1e-3)
+    with pytest.warns(StepDownWarning, match="no float16") if overflowing else contextlib.nullcontext():
+        loss = final_loss(spec())
+
+    assert loss == pytest.approx(final_loss(spec(), precision="float32"), rel=1e-3)
 
 
 def test_adam_on_whole_batches_finds_the_minimum_that_the_conjugate_gradient_does():
-    first, second = make_network("softmax"), make_network("softmax")
+    first, second = make_spec("softmax"), make_spec("softmax")
 
     assert final_loss(first, optimizer="adam", learning_rate=0.1) == pytest.approx(
         final_loss(second), rel=1e-3
@@ -46,7 +52,7 @@ def test_adam_on_whole_batches_finds_the_minimum_that_the_conjugate_gradient_doe
 
 @pytest.mark.parametrize("half", [False, True])
 def test_a_gpu_ends_each_stage_where_the_cpu_does(gpu, half, monkeypatch):
-    monkeypatch.setattr(arithmetic, "LARGE", 0 if half else 10**9)
+    monkeypatch.setattr(precision, "HALF_PRECISION_ROWS", 0 if half else 10**9)
     moments, labels = synthetic_moments(40, 2, torch.device("cpu"))
 
     on_gpu = train_fold(moments.to(gpu), labels.to(gpu), 5, minimise)
@@ -64,3 +70,33 @@ def test_a_gpu_follows_float32_autograd(gpu, variants):
     ours, plain = (train_fold(*data, 10, minimiser) for minimiser in (minimise, minimise_plainly))
 
     assert ours.losses[0] == pytest.approx(plain.losses[0], rel=0.1)
+
+
+@pytest.mark.parametrize("layer", ["float16", "torch.compile", "CUDA graph"])
+def test_a_faulty_fast_path_is_given_up_once_for_all_stages(gpu, layer, monkeypatch):
+    moments, labels = synthetic_moments(16, 1, torch.device("cpu"))
+    expected = train_fold(moments, labels, 3, minimise).losses
+    policy = PrecisionPolicy(half=layer != "CUDA graph", compiled=layer == "torch.compile")
+    monkeypatch.setattr(PrecisionPolicy, "for_device", lambda *job: policy)
+    outer = PrecisionPolicy.outer
+    faults = {
+        "float16": (PrecisionPolicy, "outer", lambda self, *pair: outer(self, *pair) * (1 + 0.1 * self.half)),
+        "torch.compile": (precision, "_compiled", lambda function: lambda *arrays: 1 / 0),
+        "CUDA graph": (torch.cuda.CUDAGraph, "replay", lambda graph: None),
+    }
+    monkeypatch.setattr(*faults[layer])
+    paths = FastPaths(gpu)
+
+    with pytest.warns(StepDownWarning, match=f"no {layer}") as told:
+        outcome = train_fold(moments.to(gpu), labels.to(gpu), 3, partial(minimise, paths=paths))
+
+    assert len(told) == 1
+    assert (
+        paths.record()["path"]
+        == {
+            "float16": "float32, CUDA graph",
+            "torch.compile": "float16, CUDA graph",
+            "CUDA graph": "float32",
+        }[layer]
+    )
+    assert outcome.losses[:3] == pytest.approx(expected[:3], rel=0.05)

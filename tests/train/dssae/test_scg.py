@@ -8,13 +8,13 @@ from torch.nn.utils import parameters_to_vector
 from torch.testing import assert_close
 
 from benchmarks.dssae import FiniteDifferences
-from cxrprep.train.dssae.arithmetic import Arithmetic
 from cxrprep.train.dssae.objective import Objective
-from cxrprep.train.dssae.scg import scaled_conjugate_gradient
-from tests.train.dssae.test_objective import KINDS, make_network
+from cxrprep.train.dssae.precision import PrecisionPolicy
+from cxrprep.train.dssae.scg import SmoothFunction, scaled_conjugate_gradient
+from tests.train.dssae.test_objective import KINDS, make_spec
 
 
-class Differentiated:
+class Differentiated(SmoothFunction):
     def __init__(self, formula):
         self.formula = formula
 
@@ -58,24 +58,25 @@ def test_a_quadratic_in_n_unknowns_takes_n_iterations():
 @settings(derandomize=True, deadline=None, max_examples=15)
 @given(st.sampled_from(KINDS), st.integers(0, 1000), st.floats(0.1, 30), st.booleans())
 def test_the_loss_never_rises_and_is_that_of_the_weights(kind, seed, scale, half):
-    network = make_network(kind, torch.float32)
-    objective = Objective(network, Arithmetic(half=half))
-    count = len(parameters_to_vector(network.parameters()))
+    spec = make_spec(kind, torch.float32)
+    objective = Objective(spec, PrecisionPolicy(half=half))
+    count = len(parameters_to_vector(spec.parameters()))
     weights = scale * torch.randn(count, generator=torch.Generator().manual_seed(seed))
     start = float(objective.evaluate(weights)[0])
 
     losses = [start, *descend(objective, weights, 30)]
 
     assert losses == sorted(losses, reverse=True)
-    assert float(objective.evaluate(weights)[0]) == losses[-1] < start
+    assert float(objective.evaluate(weights)[0]) == pytest.approx(losses[-1], rel=1e-5)
+    assert losses[-1] < start
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_exact_curvature_takes_the_steps_of_mollers_finite_difference(kind):
-    network = make_network(kind)
-    functions = Objective(network, Arithmetic()), FiniteDifferences(network)
+    spec = make_spec(kind)
+    functions = Objective(spec, PrecisionPolicy()), FiniteDifferences(spec)
 
-    exact, moller = (descend(f, parameters_to_vector(network.parameters()), 8) for f in functions)
+    exact, moller = (descend(f, parameters_to_vector(spec.parameters()), 8) for f in functions)
 
     assert exact == pytest.approx(moller, rel=1e-3)
 

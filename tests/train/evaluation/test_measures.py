@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn import metrics
 
-from cxrprep.train.evaluation.figures import roc_curve
 from cxrprep.train.evaluation.measures import Scorer, two_class
 from tests.train.evaluation.made_up import made_up
 
@@ -68,7 +67,7 @@ def test_calibration_error_is_the_weighted_gap_between_score_and_accuracy():
     scores = np.array([[0.95, 0.1]] * 4 + [[0.2, 0.65]] * 2, np.float32)
     predictions = made_up(6, 2, films=1, labels=np.array([0, 0, 0, 1, 1, 1]), scores=scores)
 
-    found = Scorer(predictions, predictions.run).once()
+    found = Scorer(predictions, predictions.repeat).once()
 
     assert found["ece"] == pytest.approx((4 * (0.95 - 0.75) + 2 * (1 - 0.65)) / 6)
 
@@ -76,7 +75,7 @@ def test_calibration_error_is_the_weighted_gap_between_score_and_accuracy():
 def test_top1_error_is_one_and_a_half_times_the_one_vs_rest_error_when_one_output_fires():
     predictions = made_up(scores=np.eye(3)[np.random.default_rng(0).integers(3, size=300)])
 
-    found = Scorer(predictions, predictions.run).once()
+    found = Scorer(predictions, predictions.repeat).once()
 
     assert 1 - found["top1_accuracy"] == pytest.approx(1.5 * (1 - found["ovr_accuracy"]))
 
@@ -87,10 +86,3 @@ def test_a_class_that_is_never_predicted_has_precision_zero_and_an_absent_one_no
 
     assert (never["precision"], never["mcc"], never["fmi"]) == (0, 0, 0)
     assert np.isnan(absent["sensitivity"])
-
-
-def test_the_drawn_roc_curve_is_scikit_learns():
-    predictions = made_up(digits=1)
-    scores, truth = predictions.scores[:, 0], predictions.labels == 0
-
-    assert_allclose(roc_curve(scores, truth), metrics.roc_curve(truth, scores, drop_intermediate=False)[:2])

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from cxrprep.train.evaluation.paired import bootstrap_p, holm, paired_t
+from cxrprep.train.evaluation.paired import holm, paired_t
 
 A, B = np.array([0.91, 0.93, 0.90, 0.95, 0.92]), np.array([0.89, 0.92, 0.91, 0.90, 0.90])
 
@@ -26,9 +26,3 @@ def test_differences_that_do_not_vary_have_no_test(differences):
 
 def test_holm_steps_down_and_skips_undefined_tests():
     assert_allclose(holm([0.04, np.nan, 0.005, 0.03, 0.6]), [0.09, np.nan, 0.02, 0.09, 0.6])
-
-
-def test_the_bootstrap_p_value_is_two_sided_and_never_zero():
-    assert bootstrap_p(np.ones(999)) == 0.002
-    assert bootstrap_p(np.r_[np.ones(49), -np.ones(950)]) == 0.1
-    assert bootstrap_p(np.zeros(999)) == 1

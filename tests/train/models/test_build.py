@@ -9,7 +9,8 @@ from cxrprep.train.catalogue import MODELS
 from cxrprep.train.models.backbones import Backbone
 from cxrprep.train.models.designs import DESIGNS, IMAGENET
 from cxrprep.train.models.heads import PcamHead
-from cxrprep.train.networks.objective import sigmoid_loss
+from cxrprep.train.models.weights import copy_weights
+from cxrprep.train.networks.losses import sigmoid_loss
 
 COUNTS = {
     "res50-cxr": 23_514_179,
@@ -83,6 +84,29 @@ def test_a_backbone_computes_torchvisions_features_and_knows_their_size(name):
         assert maps.shape == (1, ours.channels[-1], ours.output_side(side), ours.output_side(side))
 
 
+@pytest.mark.parametrize("name", ["resnet18", "densenet121"])
+@pytest.mark.parametrize("depth", [2, 3])
+def test_a_cut_backbone_is_the_start_of_the_whole_one(name, depth):
+    whole, cut = Backbone(name).eval(), Backbone(name, depth=depth).eval()
+    images = expected = torch.randn(1, 3, 45, 45)
+
+    with torch.no_grad():
+        copy_weights(cut.torchvision_state(), whole.torchvision_state(), "")
+        for stage in whole.stages[:depth]:
+            expected = stage(expected)
+        torch.testing.assert_close(cut(images), expected)
+    assert expected.shape == (1, cut.width, cut.output_side(45), cut.output_side(45))
+
+
+@pytest.mark.parametrize("name", ["res50-cxr", "res50-pa-mid", "res50-pa-vit"])
+def test_every_weight_of_a_cut_model_is_trained(name):
+    model = build_model(name, backbone="resnet18", stages=3, input_size=32, cross_blocks=1)
+
+    model(*torch.randn(len(model.backbones), 2, 3, 32, 32)).sum().backward()
+
+    assert all(parameter.grad is not None for parameter in model.parameters())
+
+
 def test_pcam_classifies_the_features_pooled_by_their_probability():
     head, maps = PcamHead(8, 3), 30 * torch.randn(2, 8, 4, 5)
     weight, bias = head.score.weight, head.score.bias
@@ -103,7 +127,7 @@ def test_dssae_is_built_by_name():
     [
         ("res50", {}, "must be one of res50-cxr"),
         ("res50-cxr", {"backbone": "vgg"}, "backbone must be one of resnet18"),
-        ("res50-cxr", {"input_size": 16}, "input_size must be between 32"),
+        ("res50-cxr", {"input_size": 16}, "input_size must be a number from 32"),
         ("res50-pa-vit", {"cross_heads": 3}, "must divide"),
         ("dssae", {"weights": "imagenet"}, "weights of dssae"),
     ],

@@ -6,8 +6,8 @@ from torch.testing import assert_close
 
 from cxrprep.train.networks.augment import Augmentation
 from cxrprep.train.networks.loop import epoch_batches, kept_epoch
+from cxrprep.train.networks.losses import balanced_loss, sigmoid_loss, validation_auc, warmup_cosine
 from cxrprep.train.networks.network import Network
-from cxrprep.train.networks.objective import balanced_loss, sigmoid_loss, validation_auc, warmup_cosine
 
 
 def augment(image, count=400, **ranges):
@@ -97,3 +97,31 @@ def test_training_images_that_are_shrunk_are_nearly_as_sharp_as_test_images():
     training, test = (network.prepare(noise, d)[0][..., 4:-4, 4:-4].std() for d in (draws, None))
 
     assert training / test > 0.9
+
+
+def test_crop_only_enlarges_and_aspect_keeps_the_area():
+    cropped, stretched = spot_positions(crop=0.2).real, spot_positions(aspect=0.44).real
+    square = torch.zeros(50, 50)
+    square[15:35, 15:35] = 1
+
+    assert_allclose([cropped.min(), cropped.max()], [15, 15 / 0.8], atol=0.15)
+    assert_allclose([stretched.min(), stretched.max()], [15 / 1.2, 15 * 1.2], atol=0.15)
+    assert_allclose(augment(square, aspect=0.44).sum(dim=(1, 2)), 400, rtol=0.02)
+
+
+def retouch(image, **ranges):
+    augmentation = Augmentation(**ranges)
+    draws = torch.from_numpy(augmentation.draw(np.random.default_rng(0), 200))
+    return augmentation.retouch(image.expand(200, 1, -1, -1), draws)[:, 0]
+
+
+def test_tone_noise_and_sharpness_span_their_ranges():
+    flat = torch.full((96, 96), 0.5)
+    exponents = -retouch(flat, gamma=1)[:, 0, 0].log2()
+    deviations = retouch(flat, noise=0.05).std(dim=(1, 2))
+    gains = retouch(flat + 0.1 * (-1) ** torch.arange(96), sharpness=1)[..., 24:72].std(dim=(1, 2)) / 0.1
+
+    assert_allclose([exponents.min(), exponents.max()], [0.5, 2], rtol=0.05)
+    assert_allclose([deviations.min(), deviations.max()], [0, 0.05], atol=0.002)
+    assert_allclose([gains.min(), gains.max()], [0.55, 1.8], rtol=0.12)
+    assert_close(retouch(flat, sharpness=1), flat.expand(200, -1, -1))

@@ -13,7 +13,8 @@ from cxrprep.cli.train import main
 from cxrprep.manifests.columns import FINDINGS
 from cxrprep.manifests.errors import CacheError, InputError
 from cxrprep.train import build_model
-from cxrprep.train.networks.pretrain import Equalise, finding_targets, pretrain_branches, pretraining_split
+from cxrprep.train.networks.pcam import Equalise
+from cxrprep.train.networks.pretrain import pretrain_branches, pretraining_split, pretraining_targets
 from cxrprep.train.networks.settings import PretrainSettings
 from tests.caches import write_dataset
 from tests.train.networks.tiny import examples, quiet, stop_after
@@ -36,8 +37,12 @@ def test_equalising_and_blurring_are_opencvs():
     np.testing.assert_allclose(ours, cv2.GaussianBlur(cv2.equalizeHist(image), (3, 3), 0), atol=1)
 
 
+def test_findings_beyond_chexperts_are_learnt_too(tmp_path):
+    assert pretraining_targets(chexpert(tmp_path, hernia=["1", "0"] * 6))[0] == (*FINDINGS, "hernia")
+
+
 def test_uncertain_is_positive_for_edema_and_atelectasis_alone(tmp_path):
-    positive, negative, uncertain, blank = finding_targets(chexpert(tmp_path))[:4]
+    positive, negative, uncertain, blank = torch.tensor(pretraining_targets(chexpert(tmp_path))[1][:4])
     assert positive.all()
     assert not negative.any()
     assert not blank.any()
@@ -83,7 +88,7 @@ def test_pretraining_resumes_exactly_and_never_overwrites(tmp_path, checkpoint_e
     for _ in range(2):
         (resumed,) = pretrain_branches(data, ["cxr"], tmp_path / "b", SMALL, CPU, steps.append)
 
-    assert [step.done for step in steps] == [2]
+    assert {step.done for step in steps} == {2}
     torch.testing.assert_close(load_file(resumed.path), load_file(whole.path), rtol=0, atol=0)
     with pytest.raises(InputError, match="differs in epochs"):
         pretrain_branches(data, ["cxr"], tmp_path / "b", replace(SMALL, epochs=3), CPU, quiet)
@@ -95,8 +100,8 @@ def test_unusable_data_is_refused_before_any_training(tmp_path):
 
     with pytest.raises(InputError, match="--source chexpert"):
         attempt(write_dataset(tmp_path / "a", "plain", {}, examples(4).inputs))
-    with pytest.raises(InputError, match=r"edema .* holds 'maybe'"):
-        attempt(chexpert(tmp_path / "b", edema=["maybe"] * 12))
+    with pytest.raises(InputError, match=r"edema .* holds 'severe'"):
+        attempt(chexpert(tmp_path / "b", edema=["severe"] * 12))
     with pytest.raises(CacheError, match="mf"):
         attempt(chexpert(tmp_path / "c", features=["cxr"]))
 

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from torch import nn
 
+from cxrprep.train.fitting import distributed
 from cxrprep.train.learner import Examples, Fold
 from cxrprep.train.models.attention import ParallelAttention
 from cxrprep.train.models.classifier import Classifier
 from cxrprep.train.models.heads import LateHead
-from cxrprep.train.networks import distributed, loop
-from cxrprep.train.networks.learner import NetworkLearner
+from cxrprep.train.networks import loop
+from cxrprep.train.networks.network_learner import NetworkLearner
 
 
 class TinyBackbone(nn.Module):
@@ -35,7 +36,7 @@ class TinyLearner(NetworkLearner):
         return Classifier([TinyBackbone(), TinyBackbone()], LateHead(8, classes, 2), [ParallelAttention(8)])
 
     def start(self, model):
-        pass
+        self.started = model
 
 
 def examples(count=48, side=32):
@@ -78,7 +79,5 @@ if __name__ == "__main__":
     seen = []
     learner = TinyLearner(keep="last", epochs=1)
     learner.fit(data, fold(out / "last", validation=[]), seen.append)
-    parameters = torch.nn.utils.parameters_to_vector(
-        p.contiguous() for p in learner._shared[2].network.parameters()
-    )
+    parameters = torch.nn.utils.parameters_to_vector(p.contiguous() for p in learner.started.parameters())
     torch.save([parameters.detach(), [step.loss for step in seen]], out / f"rank{distributed.rank()}.pt")

@@ -1,12 +1,19 @@
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
+import torch
+import torchvision
 
 from cxrprep.manifests.errors import InputError
+from cxrprep.train import run_preset
 from cxrprep.train.presets import PRESETS
 from cxrprep.train.presets.preset import read_preset
+from cxrprep.train.runs.comparison import compare
+from cxrprep.train.runs.folder import Run
 from cxrprep.train.runs.learners import make_learner
+from tests.caches import write_dataset
 from tests.train.runs.small import CPU, cxrtrain, moments
 
 OWN = """
@@ -109,7 +116,7 @@ def test_a_preset_trains_what_is_missing_and_writes_its_tables(tmp_path):
 
 
 def test_a_row_whose_feature_is_missing_stops_the_preset_before_any_training(tmp_path):
-    moments(tmp_path / "cache", settings={"mapping": "over"})
+    moments(tmp_path / "cache", settings={"mapping": "over", "crop": 200 / 1024})
     rows = ["--model", "moments-svm", "--model", "glcm-svm"]
 
     result = cxrtrain(
@@ -118,3 +125,155 @@ def test_a_row_whose_feature_is_missing_stops_the_preset_before_any_training(tmp
 
     assert "--features cxr" in result.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_the_dssae_preset_asks_for_the_papers_crop_unless_told_otherwise(tmp_path):
+    moments(tmp_path / "cache", settings={"mapping": "over", "crop": 0.0})
+    command = ["run", "--preset", "pzm-dssae", "--model", "moments-logistic", "--cache", tmp_path / "cache"]
+    command += ["--out", tmp_path / "out", "--runs", 1, "--fold", 0]
+
+    assert "0.1953125" in cxrtrain(*command).stderr.partition("Build it with")[2]
+    assert cxrtrain(*command, "--feature", "crop=0").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "settings", [{"densenet121.weights": "chex.pt"}, {"densenet121": {"weights": "chex.pt"}}]
+)
+def test_weights_can_go_to_one_backbone(settings):
+    configs = read_preset("pa-vit-xray").configs({"settings": settings})
+
+    weights = {name: make_learner(config, CPU).settings.weights for name, config in configs.items()}
+    assert weights == {name: "chex.pt" if name.startswith("dense") else "imagenet" for name in configs}
+
+
+def test_the_narrower_and_the_later_setting_wins(tmp_path):
+    (tmp_path / "own.toml").write_text(
+        """
+        run.settings = { epochs = 1, densenet121 = { weights = "chex.pt", epochs = 2 }, search = { order = [1] } }
+        rows = [
+            { name = "a-1", model = "dense121-vit-cxr" },
+            { name = "b", model = "dense121-vit-cxr", settings = { epochs = 3 } },
+            { name = "c", model = "dssae" },
+            { name = "d", model = "moments-svm" },
+        ]
+        """
+    )
+
+    def settings(**given):
+        configs = read_preset(str(tmp_path / "own.toml")).configs({"settings": given})
+        return [config.settings for config in configs.values()]
+
+    dense = [{"weights": "chex.pt", "epochs": epochs} for epochs in (2, 3)]
+    assert settings() == [*dense, {"epochs": 1, "search": {"order": [1]}}, {}]
+    assert [each.get("epochs") for each in settings(**{"a_1.epochs": 5, "epochs": 4})] == [5, 4, 4, None]
+    assert "weights" not in settings(backbone="resnet18")[0]
+    with pytest.raises(InputError, match="Did you mean densenet121"):
+        settings(**{"densenet.weights": "x"})
+    with pytest.raises(InputError, match="No dssae row of own has a setting 'weights'"):
+        settings(**{"dssae.weights": "x"})
+
+
+def test_weights_that_do_not_fit_a_later_row_stop_the_preset_before_any_training(tmp_path):
+    write_dataset(
+        tmp_path / "cache", "own", {"label": np.arange(12) % 2}, {"cxr": np.zeros((12, 32, 32), np.uint8)}
+    )
+    torch.save(torchvision.models.densenet121().state_dict(), tmp_path / "dense.pt")
+    command = [
+        "run",
+        "--preset",
+        "pa-vit-xray",
+        "--model",
+        "dense121-vit-cxr",
+        "--model",
+        "res50-cxr",
+        "--folds",
+        2,
+    ]
+    command += ["--dataset", "own", "--cache", tmp_path / "cache", "--out", tmp_path / "out"]
+
+    result = cxrtrain(*command, "--weights", tmp_path / "dense.pt")
+
+    assert "Row res50-cxr: " in result.stderr
+    assert "--set BACKBONE.weights=FILE" in result.stderr
+    assert not (tmp_path / "out").exists()
+
+
+LAID_OUT = """
+run = { folds = 3, runs = 2, datasets = ["own"], test_datasets = ["other"] }
+rows = [
+    { name = "a", model = "moments-svm" },
+    { name = "b", model = "moments-logistic" },
+    { name = "c", model = "dssae", settings = { hidden = [4], epochs = 2 } },
+]
+tables = [{ title = "Some", measures = ["top1_accuracy"], rows = ["c", "b"] }]
+tests = [{ title = "Ablation", measures = ["sensitivity:each"], pairs = [["b", "c"]] }]
+figures = [{ name = "Figure 1", kind = "roc", rows = ["b"] }, { name = "Figure 2", kind = "error_bars" }]
+"""
+
+
+def test_a_preset_makes_the_tables_tests_and_figures_that_it_lays_out(tmp_path):
+    moments(tmp_path / "cache", signal=1.0)
+    moments(tmp_path / "cache", "other", 9)
+    (tmp_path / "own.toml").write_text(LAID_OUT)
+    arguments, figures = (
+        [str(tmp_path / name) for name in ("own.toml", "cache", "out")],
+        tmp_path / "out/figures",
+    )
+
+    results = run_preset(*arguments)
+
+    assert [row[0] for row in results.tables[0].rows] == ["c", "b"]
+    tests = [table for table in results.tables if table.title.startswith("Ablation")]
+    assert ["The paper's t-test" in table.header for table in tests] == [True] * 3 + [False] * 3
+    expected = compare(
+        {name: Run.open(results.folders[name]) for name in "bc"}, "sensitivity", label="covid19"
+    )
+    assert tests[2].rows[0][:2] == ["b - c", f"{100 * expected['pairs'][0]['difference']:.2f}"]
+    assert len(list(figures.glob("figure-[12].p[dn][fg]"))) == 4
+
+    (figures / "mine.png").write_text("the user's")
+    run_preset(*arguments, models="a")
+    assert sorted(path.name for path in figures.iterdir()) == ["figure-2.pdf", "figure-2.png", "mine.png"]
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        ('["b", "c"]]', '["b", "z"]]'),
+        ('["b", "c"]]', '["b"]]'),
+        ('"roc"', '"pie"'),
+        (":each", ":all"),
+        ("e 2", "e 1"),
+    ],
+)
+def test_a_faulty_layout_is_refused_when_it_is_read(good, bad, tmp_path):
+    (tmp_path / "own.toml").write_text(LAID_OUT.replace(good, bad))
+
+    with pytest.raises(InputError):
+        read_preset(str(tmp_path / "own.toml"))
+
+
+MINE = """
+from torch import nn
+
+def make(num_classes):
+    return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 3))
+"""
+
+
+def test_the_users_own_model_is_a_row_only_when_the_command_names_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    images = np.random.default_rng(0).integers(0, 256, (24, 32, 32), np.uint8)
+    write_dataset("cache", "own", {"label": np.arange(24) % 3}, {"cxr": images})
+    (tmp_path / "mine.py").write_text(MINE)
+    (tmp_path / "own.toml").write_text('rows = [{ name = "filed", model = "mine.py:make" }]')
+    options = ["--cache", "cache", "--folds", 2, "--fold", 0, "--epochs", 1]
+    mine = ["--model", "mine.py:make"]
+
+    assert "Name it again" in cxrtrain("run", "--preset", "own.toml", *options).stderr
+    assert "filed (1 of 1)" in cxrtrain("run", "--preset", "own.toml", *options, *mine).stderr
+    added = cxrtrain("run", "--preset", "dssae-tuned", *options, *mine, "--model", "pixels-logistic")
+
+    assert added.exit_code == 0
+    assert "make (1 of 2)" in added.stderr
+    assert len(list(tmp_path.glob("runs/*/*/run-0/fold-0/scores.npz"))) == 3

@@ -32,7 +32,7 @@ def planned(cache, **options):
 
 def trained(cache, out, fold=None, **options):
     """The folds alone, without gathering or a report."""
-    return train_folds(planned(cache, **options), out, CPU, fold, Silent())
+    return train_folds(planned(cache, **options), out, fold, Silent())
 
 
 def cxrtrain(*arguments):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from cxrprep.pipeline.build.execution import build
 from cxrprep.pipeline.build.job import Job
-from cxrprep.pipeline.build.run import build
 from cxrprep.pipeline.phantoms import phantom
 from cxrprep.train.runs.results import evaluate
 from tests.train.runs.small import trained
@@ -66,4 +66,5 @@ def test_without_a_marker_the_controls_score_at_chance(cache, tmp_path, control)
     (low, high), notes = scored(cache, tmp_path, "clean", **control)
 
     assert low < 0.5 < high
-    assert "no better than chance" in notes
+    assert "where chance is 50.0%" in notes
+    assert "clearly above" not in notes

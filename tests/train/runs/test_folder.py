@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from cxrprep.manifests.errors import InputError
+from cxrprep.train.runs.claiming import claim_folder
 from cxrprep.train.runs.config import read_toml
-from cxrprep.train.runs.folder import Run
 from cxrprep.train.runs.results import evaluate
 from tests.caches import write_dataset
 from tests.train.runs.small import moments, planned, trained
@@ -64,14 +64,18 @@ def test_of_jobs_that_start_together_only_one_configuration_gets_the_folder(tmp_
 
     def claim(plan):
         line.wait()
-        return Run.claim(tmp_path / "run", plan)
+        return claim_folder(tmp_path / "run", plan)
 
     with ThreadPoolExecutor(len(plans)) as pool:
         jobs = [pool.submit(claim, plan) for plan in plans]
 
     winner = read_toml(tmp_path / "run/config.toml")["seed"]
     assert [not job.exception() for job in jobs] == [plan.config.seed == winner for plan in plans]
-    assert sorted(path.name for path in (tmp_path / "run").iterdir()) == ["config.toml", "plan"]
+    assert sorted(path.name for path in (tmp_path / "run").iterdir()) == [
+        "CXRPREP-RUN",
+        "config.toml",
+        "plan",
+    ]
 
 
 def test_config_toml_repeats_the_run_after_the_cache_has_moved_on(tmp_path):
@@ -112,7 +116,7 @@ def test_a_folder_with_someone_elses_results_is_refused(tmp_path):
 def test_damaged_scores_are_an_error(tmp_path):
     moments(tmp_path / "cache")
     run = trained(tmp_path / "cache", tmp_path / "run")
-    scores = run.folder(0, 1) / "scores.npz"
+    scores = run.folder((0, 1)) / "scores.npz"
     scores.write_bytes(scores.read_bytes()[:-40])
 
     with pytest.raises(InputError, match="damaged"):

@@ -15,7 +15,7 @@ NETWORK = {"model": "res50-cxr", "settings": {"weights": "none"}}
 def sides(plan, column):
     """Return the most parts that one value of a column is in, in any fold."""
     values = plan.images[column][: plan.roles.shape[2]].to_numpy()
-    return max(pd.Series(plan.roles[model]).groupby(values).nunique().max() for model in plan.models)
+    return max(pd.Series(plan.roles[member]).groupby(values).nunique().max() for member in plan.members)
 
 
 def test_the_only_dataset_with_two_classes_is_chosen(tmp_path):
@@ -112,6 +112,14 @@ def test_each_run_tests_every_image_once_on_new_folds_that_keep_patients_whole(t
     assert Plan.from_json(plan.to_json()).identity == plan.identity
 
 
+def test_a_released_plan_whose_roles_are_digits_opens(tmp_path):
+    moments(tmp_path)
+    plan = planned(tmp_path, runs=2).plan
+    digits = [["".join(map(str, fold)) for fold in repeat] for repeat in plan.roles]
+
+    assert Plan.from_json(plan.to_json() | {"roles": digits}).identity == plan.identity
+
+
 def test_models_with_and_without_validation_share_their_test_parts(tmp_path):
     write_dataset(tmp_path, "own", moments(tmp_path).manifest, {"cxr": np.zeros((60, 32, 32), np.uint8)})
 
@@ -164,9 +172,9 @@ def test_given_splits_are_followed_and_a_leaking_one_is_refused(tmp_path):
 
     plan = planned(tmp_path / "cache", splits=str(lists)).plan
 
-    assert [plan.rows(0, fold, TEST).tolist() for fold in (0, 1)] == [list(range(42, 54)), list(range(12))]
-    assert plan.rows(0, 0, TRAIN).tolist() == list(range(42))
-    assert "6 images are in none of the given splits" in " ".join(plan.notes)
+    assert [plan.rows((0, fold), TEST).tolist() for fold in (0, 1)] == [list(range(42, 54)), list(range(12))]
+    assert plan.rows((0, 0), TRAIN).tolist() == list(range(42))
+    assert "Left out 6 images that none of the given splits lists" in " ".join(plan.notes)
     pd.DataFrame({"file": paths[:54], "fold0": np.roll(parts, 1)}).to_csv(lists, index=False)
     with pytest.raises(InputError, match="leaks"):
         planned(tmp_path / "cache", splits=str(lists))
@@ -191,7 +199,7 @@ def test_each_source_is_left_out_in_turn(tmp_path):
 
     plan = planned(tmp_path, leave_source_out=True, source_column="Origin").plan
 
-    assert [set(plan.images["source"][plan.rows(0, fold, TEST)]) for fold in range(3)] == [
+    assert [set(plan.images["source"][plan.rows((0, fold), TEST)]) for fold in range(3)] == [
         {"a"},
         {"b"},
         {"c"},
