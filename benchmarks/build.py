@@ -1,71 +1,96 @@
 """Whole builds of full-size radiographs, beside MONAI's loading alone, and on more cores."""
 
-import os
+import itertools
+import multiprocessing
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import cv2
 import joblib
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.commands import run_command
-from benchmarks.reading import KINDS, monai_baseline, write_radiographs
-from benchmarks.timing import Result
+from benchmarks.peers import monai_baseline
+from benchmarks.reading import KINDS, write_radiographs
+from benchmarks.timing import Result, median_seconds
+from cxrprep.pipeline.build.execution import build
 from cxrprep.pipeline.build.job import Job
-from cxrprep.pipeline.build.run import build
 
-_FILES = 8
+_FILES = 4
 
 
-def _dataset(folder: Path, kind: str, count: int) -> list[Path]:
+def linked_dataset(
+    folder: Path, files: Sequence[Path], count: int, centre: float = 2048, width: float = 4096
+) -> Path:
     """Link a few files many times. Each link gets its own window, so a build must do all its work for each."""
-    files = write_radiographs(folder / "files", kind, _FILES)
     (root := folder / "root").mkdir()
     paths = [root / f"{i:05}{files[0].suffix}" for i in range(count)]
-    for i, path in enumerate(paths):
-        os.link(files[i % _FILES], path)
-    rows = (f"{path.name},{2048 + i / 1000}/4096\n" for i, path in enumerate(paths))
+    for path, file in zip(paths, itertools.cycle(files)):
+        path.symlink_to(file.absolute())
+    rows = (f"{path.name},{centre + i / 1000}/{width}\n" for i, path in enumerate(paths))
     (root / "overrides.csv").write_text("path,window\n" + "".join(rows))
-    return paths
+    return root
+
+
+def seconds_an_image(source: str, root: Path, **options: object) -> float:
+    """Return the processor time of a scan and build into a new cache, in this process and on one thread."""
+    cv2.setNumThreads(1)
+    with tempfile.TemporaryDirectory() as cache, threadpool_limits(1):
+        started = time.process_time()
+        summary = build(Job.from_options(source, root=root, cache=cache, workers=1, **options))
+        seconds = time.process_time() - started
+    assert summary.computed == summary.images
+    return seconds / summary.images
 
 
 def run(quick: bool) -> Iterator[Result]:
-    for kind, target in zip(KINDS, ("2x", "2x", "1x"), strict=True):
-        yield from _one_core(kind, target, 16 if quick else 64)
+    for kind, target in zip(KINDS, ("3x", "3x", "1x"), strict=True):
+        yield one_core(kind, target, 16 if quick else 32)
+    yield robust(16 if quick else 32)
     yield from more_cores(100 if quick else 800)
 
 
-def _one_core(kind: str, target: str, count: int) -> Iterator[Result]:
-    monai = monai_baseline()
-    cv2.setNumThreads(1)
-    with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
-        paths = _dataset(Path(scratch), kind, count)
-        cache = Path(scratch) / "cache"
-        times: dict[bool | None, list[float]] = {None: [], False: [], True: []}
-        for _ in range(4):  # The first round is a warm-up.
-            started = time.perf_counter()
-            for path in paths[:_FILES]:
-                monai(path)
-            times[None].append((time.perf_counter() - started) / _FILES)
-            for sketch in (False, True):
-                summary = build(
-                    Job(source="folder", root=paths[0].parent, cache=cache, workers=1, sketch=sketch)
-                )
-                assert summary.computed == count
-                times[sketch].append(summary.seconds / count)
-                shutil.rmtree(cache)
-    theirs, ours, with_sketch = (sorted(taken[1:])[1] for taken in times.values())
-    yield Result(
-        work=f"Build cxr, mf and pzm from a 3000 x 2500 {kind}, one core",
+def one_core(kind: str, target: str, count: int) -> Result:
+    with tempfile.TemporaryDirectory() as scratch:
+        files = write_radiographs(Path(scratch) / "files", kind, _FILES)
+        root = linked_dataset(Path(scratch), files, count)
+        rounds = [(_monai_seconds(files[0]), seconds_an_image("folder", root)) for _ in range(4)]
+        # MONAI's time depends on whether the allocator keeps its large buffers, as it has learnt to do here.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            fresh = pool.submit(_monai_seconds, files[0]).result()
+    theirs, ours = np.median(rounds[1:], axis=0)  # The first round is a warm-up.
+    return Result(
+        work=f"Default build of a 3000 x 2500 {kind}, one core",
         seconds=ours,
         baseline="MONAI load, scale and resize",
         baseline_seconds=theirs,
         target=target,
-        note=f"with the sketch for finding copies, {with_sketch * 1e3:.1f} ms: {theirs / with_sketch:.2f}x",
+        note=f"MONAI in a new process, {fresh * 1e3:.0f} ms: {fresh / ours:.2f}x",
     )
+
+
+def robust(count: int) -> Result:
+    with tempfile.TemporaryDirectory() as scratch:
+        files = write_radiographs(Path(scratch) / "files", KINDS[0], _FILES)
+        root = linked_dataset(Path(scratch), files, count)
+        rounds = [[seconds_an_image("folder", root, robust=each) for each in (True, False)] for _ in range(4)]
+    ours, default = np.median(rounds[1:], axis=0)
+    return Result(
+        work=f"Build with --robust of a 3000 x 2500 {KINDS[0]}, one core",
+        seconds=ours,
+        baseline="the default build, which it includes",
+        baseline_seconds=default,
+    )
+
+
+def _monai_seconds(path: Path) -> float:
+    monai = monai_baseline()
+    return median_seconds(lambda: monai(path), repeats=5)[0]
 
 
 def more_cores(images_a_core: int) -> Iterator[Result]:
@@ -73,7 +98,9 @@ def more_cores(images_a_core: int) -> Iterator[Result]:
     cores = joblib.cpu_count()
     count = images_a_core * cores
     with tempfile.TemporaryDirectory() as scratch:
-        root = _dataset(Path(scratch), KINDS[0], count)[0].parent
+        root = linked_dataset(
+            Path(scratch), write_radiographs(Path(scratch) / "files", KINDS[0], _FILES), count
+        )
 
         def command(workers: int, images: int) -> float:
             cache = Path(scratch) / "cache"

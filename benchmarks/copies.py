@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from benchmarks.commands import run_command
 from benchmarks.timing import Result, median_seconds
 from cxrprep.cache import Dataset, open_dataset
-from cxrprep.cache.copies import find_copies
 from cxrprep.pipeline.features.sketch import Sketch
+from cxrprep.train.audit.copies import find_copies
 from tests.sketches import ALTERATIONS, chests, sketched
 
 _EVERY = 20

@@ -1,5 +1,8 @@
 """One fold of the stack, against the same training written with float32 autograd."""
 
+import os
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,53 +13,54 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, linear
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from benchmarks.timing import Result
+from benchmarks.timing import Result, median_seconds
+from cxrprep.manifests.cores import thread_environment, usable_cores
 from cxrprep.train.dssae.minimise import minimise
-from cxrprep.train.dssae.model import Dssae
-from cxrprep.train.dssae.objective import Network
-from cxrprep.train.dssae.scg import scaled_conjugate_gradient
+from cxrprep.train.dssae.objective import StageSpec
+from cxrprep.train.dssae.scg import SmoothFunction, scaled_conjugate_gradient
 from cxrprep.train.dssae.settings import DssaeSettings
 from cxrprep.train.dssae.stages import Minimiser, train_stages
+from cxrprep.train.models.dssae import Dssae
 
 SIGMA = 5e-5
 """The length of Moller's finite difference."""
 
 
-def autograd_loss(network: Network, weights: Tensor) -> Tensor:
+def autograd_loss(spec: StageSpec, weights: Tensor) -> Tensor:
     """Return the paper's loss as it is written. The tests use this as their oracle."""
-    shapes = [parameter.shape for parameter in network.parameters()]
+    shapes = [parameter.shape for parameter in spec.parameters()]
     parts = [
         p.view(shape) for p, shape in zip(weights.split([s.numel() for s in shapes]), shapes, strict=True)
     ]
-    matrices, biases = parts[: len(network.layers)], parts[len(network.layers) :]
-    codes = network.inputs
+    matrices, biases = parts[: len(spec.layers)], parts[len(spec.layers) :]
+    codes = spec.inputs
     for index in range(len(matrices) - 1):
         codes = linear(codes, matrices[index], biases[index]).sigmoid()
-        if index < len(network.ranges):
-            low, span = network.ranges[index]
+        if index < len(spec.ranges):
+            low, span = spec.ranges[index]
             codes = (codes - low) / span
     outputs = linear(codes, matrices[-1], biases[-1])
-    decay = network.decay / 2 * sum(matrix.square().sum() for matrix in matrices)
-    if not network.reconstructs:
-        return cross_entropy(outputs, network.targets) + decay
-    means, rho = codes.mean(dim=0).clamp(1e-6, 1 - 1e-6), network.activation
+    decay = spec.decay / 2 * sum(matrix.square().sum() for matrix in matrices)
+    if not spec.reconstructs:
+        return cross_entropy(outputs, spec.targets) + decay
+    means, rho = codes.mean(dim=0).clamp(1e-6, 1 - 1e-6), spec.activation
     divergence = rho * (rho / means).log() + (1 - rho) * ((1 - rho) / (1 - means)).log()
     return (
-        (outputs.sigmoid() - network.targets).square().sum(dim=1).mean()
+        (outputs.sigmoid() - spec.targets).square().sum(dim=1).mean()
         + decay
-        + network.sparsity * divergence.sum()
+        + spec.sparsity * divergence.sum()
     )
 
 
-class FiniteDifferences:
+class FiniteDifferences(SmoothFunction):
     """Two autograd gradients an iteration, the fewest with which Moller's method can be written."""
 
-    def __init__(self, network: Network) -> None:
-        self.network = network
+    def __init__(self, spec: StageSpec) -> None:
+        self.spec = spec
 
     def _differentiate(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         weights = weights.detach().requires_grad_()
-        loss = autograd_loss(self.network, weights)
+        loss = autograd_loss(self.spec, weights)
         return loss.detach(), torch.autograd.grad(loss, weights)[0]
 
     def evaluate(self, weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -68,10 +72,10 @@ class FiniteDifferences:
         return direction @ (self._differentiate(self.weights + SIGMA * direction)[1] - self.gradient) / SIGMA
 
 
-def minimise_plainly(network: Network, images: int, settings: DssaeSettings, _: object) -> Iterator[float]:
-    weights = parameters_to_vector(network.parameters())
-    yield from islice(scaled_conjugate_gradient(FiniteDifferences(network), weights), settings.epochs)
-    vector_to_parameters(weights, network.parameters())
+def minimise_plainly(spec: StageSpec, images: int, settings: DssaeSettings, _: object) -> Iterator[float]:
+    weights = parameters_to_vector(spec.parameters())
+    yield from islice(scaled_conjugate_gradient(FiniteDifferences(spec), weights), settings.epochs)
+    vector_to_parameters(weights, spec.parameters())
 
 
 def synthetic_moments(images: int, variants: int, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -131,10 +135,56 @@ def _compare(device: torch.device, variants: int, epochs: int, target: str = "")
     )
 
 
+def _batched_products() -> Result:
+    """Whether folds would gain by being trained together: the largest product of ten folds, as one and as ten."""
+    rows, weights = torch.rand(10, 576, 400), torch.rand(10, 300, 400)
+    out = torch.empty(10, 576, 300)
+    apart, together = median_seconds(
+        lambda: [torch.mm(x, w.T, out=o) for x, w, o in zip(rows, weights, out, strict=True)],
+        lambda: torch.bmm(rows, weights.mT, out=out),
+    )
+    return Result(
+        work="DSSAE, the first layer's product for ten folds, in turn",
+        seconds=apart,
+        baseline="one batched product",
+        baseline_seconds=together,
+        note=f"{2 * rows.numel() * 300 / apart / 1e9:.0f} GFLOP/s",
+    )
+
+
+def _on_a_busy_machine() -> Result:
+    """Time a short fold on all cores by the clock, while another program keeps each core busy."""
+    script = (
+        "from benchmarks.dssae import *; data = synthetic_moments(1152, 1, torch.device('cpu')); "
+        "train_fold(*data, 1, minimise); start = time.perf_counter(); train_fold(*data, 10, minimise); "
+        "print(time.perf_counter() - start)"
+    )
+    threads = os.environ | thread_environment(usable_cores())
+    others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(usable_cores())]
+    try:
+        ours, spinning = (
+            float(subprocess.check_output([sys.executable, "-c", script], env=threads | each))
+            for each in ({}, {"GOMP_SPINCOUNT": "300000"})
+        )
+    finally:
+        for other in others:
+            other.kill()
+            other.wait()
+    return Result(
+        work=f"DSSAE, 10 iterations a stage on {usable_cores()} busy cores",
+        seconds=ours,
+        baseline="with OpenMP's default spinning",
+        baseline_seconds=spinning,
+    )
+
+
 def run(quick: bool) -> Iterator[Result]:
-    yield _compare(torch.device("cpu"), 1, 10 if quick else 400)
+    torch.set_num_threads(1)  # Processor time would count a waiting thread's spinning.
+    yield _compare(torch.device("cpu"), 1, 10 if quick else 400, "2.5x")
+    yield _batched_products()
     if not quick:
         yield _compare(torch.device("cpu"), 38, 10)
+        yield _on_a_busy_machine()
     if torch.cuda.is_available() and not quick:
         yield _compare(torch.device("cuda"), 542, 400, "10 s on an H100")
         yield _compare(torch.device("cuda"), 1, 400)

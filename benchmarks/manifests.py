@@ -12,10 +12,11 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from benchmarks.timing import Result, median_seconds
 from cxrprep.manifests.labels import CLASSES
-from cxrprep.manifests.splits import check_split, grouped_folds, patient_groups
+from cxrprep.manifests.patients import patient_groups
+from cxrprep.manifests.splits import check_split, grouped_folds
+from cxrprep.pipeline.inputs.datasets import scan_source
 from cxrprep.pipeline.readers.dicom_writer import dicom_bytes
-from cxrprep.pipeline.sources.options import ScanOptions
-from cxrprep.pipeline.sources.scan import scan_source
+from cxrprep.pipeline.scan.options import ScanOptions
 
 
 def run(quick: bool) -> Iterator[Result]:

@@ -1,10 +1,11 @@
-"""PA-ViT's training and prediction, beside the authors' way on a GPU and beside float32 eager on a CPU."""
+"""PA-ViT's training and prediction, beside the authors' way on a GPU and beside PyTorch's bare step on a CPU."""
 
 import tempfile
 import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
@@ -16,11 +17,13 @@ from torchvision import transforms
 
 from benchmarks.timing import Result, median_seconds
 from cxrprep.train import build_model
+from cxrprep.train.fitting.hardware import autocast, working_dtype
 from cxrprep.train.learner import Examples, Fold, Step
-from cxrprep.train.networks.hardware import working_dtype
-from cxrprep.train.networks.learner import NetworkLearner
-from cxrprep.train.networks.objective import sigmoid_loss
-from cxrprep.train.networks.settings import Settings
+from cxrprep.train.networks import images as loading
+from cxrprep.train.networks import loop
+from cxrprep.train.networks.losses import sigmoid_loss
+from cxrprep.train.networks.network_learner import NetworkLearner
+from cxrprep.train.networks.settings import NetworkSettings
 from tests.caches import write_dataset
 
 BATCH, SIZE = 32, 224
@@ -94,7 +97,8 @@ def _fit(learner: NetworkLearner, examples: Examples, fold: Fold) -> tuple[float
     ends = {}
 
     def note(step: Step) -> None:
-        ends[-(-step.done * learner.settings.epochs // step.total)] = time.perf_counter()
+        if step.total:  # Compiling has none.
+            ends[-(-step.done * learner.settings.epochs // step.total)] = time.perf_counter()
 
     start = time.perf_counter()
     later = learner.fit(examples, fold, note)[1:]
@@ -106,7 +110,9 @@ def gpu_row(name: str, folder: Path, quick: bool) -> Result:
     """Time whole epochs of a fold of the paper's size, as the first of five folds of 35 epochs runs them."""
     device, (train, validation) = torch.device("cuda"), (640, 128) if quick else (4620, 1540)
     rows = np.arange(train + validation)
-    settings = Settings(weights="none", epochs=2 if quick else 6, compile="graph" if quick else "always")
+    settings = NetworkSettings(
+        weights="none", epochs=2 if quick else 6, compile="graph" if quick else "always"
+    )
     fold = Fold(train=rows[:train], validation=rows[train:], seed=0, folder=folder)
     rate, overall, first = _fit(NetworkLearner(name, settings, device), _examples(folder, len(rows)), fold)
     loader = DataLoader(_Files(folder, BATCH * (16 if quick else 48)), BATCH, num_workers=4, pin_memory=True)
@@ -122,28 +128,58 @@ def gpu_row(name: str, folder: Path, quick: bool) -> Result:
     )
 
 
-def cpu_rows(folder: Path, quick: bool) -> Iterator[Result]:
-    """Time training and prediction on two threads."""
+def cpu_training_row(folder: Path, quick: bool) -> Result:
+    """Time whole epochs, read from the cache and augmented, in turns with PyTorch's fastest bare step."""
+    name, device, size = "res50-pa-vit", torch.device("cpu"), 2 if quick else 8
+    rows, dtype, layout = np.arange(2 * size), working_dtype("auto", device), torch.channels_last
+    model = build_model(name).to(memory_format=layout)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9)
+    inputs = [torch.randn(size, 3, SIZE, SIZE).contiguous(memory_format=layout) for _ in range(2)]
+    turns = []
+
+    def bare_step(_: Step) -> None:
+        start = time.process_time()
+        optimizer.zero_grad()
+        with autocast(device, dtype):
+            logits = model(*inputs)
+        sigmoid_loss(logits.float(), torch.zeros(size, 3)).backward()
+        optimizer.step()
+        turns.append((start, time.process_time()))
+
+    learner = NetworkLearner(name, NetworkSettings(weights="none", epochs=3, batch_size=size), device)
+    fold = Fold(train=rows, validation=rows[:0], seed=0, folder=folder)
+    with mock.patch.object(loading, "CPU_IMAGE_BYTES", 0), mock.patch.object(loop, "CHECKPOINT_SECONDS", 1e9):
+        path = learner.fit(_examples(folder, len(rows)), fold, bare_step)[-1]["path"]
+    starts, ends = np.array(turns[1:]).T  # The first epoch warms up.
+    ours, plain, count = (starts[1:] - ends[:-1]).sum(), (ends - starts)[1:].sum(), 2 * len(rows)
+    return Result(
+        work=f"{name}, two epochs of {len(rows)} images in batches of {size}, one CPU thread",
+        seconds=ours,
+        baseline=f"bare steps, {str(dtype).removeprefix('torch.')}, channels-last",
+        baseline_seconds=plain,
+        target="1x",
+        note=f"{count / ours:.2f} images/s against {count / plain:.2f}, in processor time; {path}",
+    )
+
+
+def cpu_prediction_rows(folder: Path, quick: bool) -> Iterator[Result]:
+    """Time prediction with the network that `cpu_training_row` left in ``folder``."""
     name, device, steps = "res50-pa-vit", torch.device("cpu"), 1 if quick else 2
     rows = np.arange(steps * BATCH)
-    examples = _examples(folder, len(rows))
-    learner = NetworkLearner(name, Settings(weights="none", epochs=2), device)
-    rate, _, _ = _fit(learner, examples, Fold(train=rows, validation=rows[:0], seed=0, folder=folder))
-    batch = [torch.randn(BATCH, 3, SIZE, SIZE), torch.randn(BATCH, 3, SIZE, SIZE), torch.zeros(BATCH, 3)]
-    theirs = _plain_rate(name, device, iter([batch] * (steps + 1)), warm=1)
-
-    times = {"training": (len(rows) / rate, len(rows) / theirs)}
-
+    examples = _examples(folder / "prediction", len(rows))
+    batch = [torch.randn(BATCH, 3, SIZE, SIZE) for _ in range(2)]
     model, dtype = build_model(name).eval(), str(working_dtype("auto", device)).removeprefix("torch.")
     precisions = list(dict.fromkeys(["float32", dtype]))
-    predictors = [NetworkLearner(name, Settings(precision=each), device).load(folder) for each in precisions]
+    predictors = [
+        NetworkLearner(name, NetworkSettings(precision=each), device).load(folder) for each in precisions
+    ]
     plain, *taken = median_seconds(
-        torch.no_grad()(lambda: [model(*batch[:2]) for _ in range(steps)]),
+        torch.no_grad()(lambda: [model(*batch) for _ in range(steps)]),
         *(partial(predictor, examples.inputs, rows) for predictor in predictors),
         repeats=3,
         clock=time.perf_counter,
     )
-    times |= {f"prediction in {each}": (ours, plain) for each, ours in zip(precisions, taken, strict=True)}
+    times = {f"prediction in {each}": (ours, plain) for each, ours in zip(precisions, taken, strict=True)}
     square = torch.randn(2048, 2048)
     (product,) = median_seconds(lambda: square @ square, clock=time.perf_counter)
     for work, (ours, plain) in times.items():
@@ -164,9 +200,11 @@ def run(quick: bool) -> Iterator[Result]:
         with tempfile.TemporaryDirectory() as folder:
             yield gpu_row(name, Path(folder), quick)
     threads = torch.get_num_threads()
-    torch.set_num_threads(2)
     try:
         with tempfile.TemporaryDirectory() as folder:
-            yield from cpu_rows(Path(folder), quick)
+            torch.set_num_threads(1)
+            yield cpu_training_row(Path(folder), quick)
+            torch.set_num_threads(2)
+            yield from cpu_prediction_rows(Path(folder), quick)
     finally:
         torch.set_num_threads(threads)

@@ -12,8 +12,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from cxrprep.cli.train import main as cxrtrain
-from cxrprep.train.networks.hardware import working_dtype
-from cxrprep.train.runs.device import choose_device
+from cxrprep.train.fitting.device import choose_device
+from cxrprep.train.fitting.hardware import working_dtype
 
 aten = torch.ops.aten
 _PRODUCTS = (aten.convolution, aten.convolution_backward, aten.mm, aten.addmm, aten.bmm)

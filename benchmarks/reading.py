@@ -1,9 +1,12 @@
-"""From a file to the planes that the features need, beside MONAI's LoadImage, scale and Resize."""
+"""From a file to the planes that the features need, beside the fastest peer and the decoder's floor.
+
+``python -m benchmarks.reading FILE...`` does the same for those radiographs: raw or JPEG DICOM, or 16-bit PNG.
+"""
 
 import io
+import sys
 import tempfile
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import imagecodecs
@@ -11,15 +14,19 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from pydicom import dcmread, uid
+from pydicom.encaps import generate_frames
 
+from benchmarks.peers import dicomsdl_opencv, vips
 from benchmarks.timing import Result, median_seconds
 from cxrprep.pipeline.phantoms import LABELS, phantom
+from cxrprep.pipeline.readers import png
 from cxrprep.pipeline.readers.decode import decode
 from cxrprep.pipeline.readers.dicom_header import read_header
 from cxrprep.pipeline.readers.dicom_writer import dicom_bytes
-from cxrprep.pipeline.readers.options import Reading, Request, View
+from cxrprep.pipeline.readers.formats import format_name
+from cxrprep.pipeline.readers.options import FrameRequest, ReadSettings, View
 from cxrprep.pipeline.resize import resize
-from cxrprep.pipeline.show import Choice, show
+from cxrprep.pipeline.show import show
 from tests.caches import write_dataset
 
 SHAPE = (3000, 2500)
@@ -64,28 +71,34 @@ def write_radiographs(folder: Path, kind: str, count: int, shape: tuple[int, int
     return paths
 
 
-def monai_baseline(size: int = 224) -> Callable[[Path], object]:
-    """Return MONAI's LoadImage, ScaleIntensity and Resize as one call on a path, held to one thread."""
-    import torch
-    from monai.transforms import Compose, LoadImage, Resize, ScaleIntensity
-
-    warnings.filterwarnings("ignore", module="monai")  # Radiographs have no patient orientation.
-    torch.set_num_threads(1)
-    return Compose(
-        [LoadImage(image_only=True, ensure_channel_first=True), ScaleIntensity(), Resize((size, size))]
-    )
-
-
-def read_planes(path: Path, reading: Reading) -> object:
-    """Do all that a build does before its features: read, decode, and make three planes."""
-    return next(decode(path.read_bytes(), [Request()], reading=reading)).views(_VIEWS)
+def read_planes(path: Path, views: Sequence[View] = _VIEWS) -> object:
+    """Do all that a build does before its features: read, decode, and make the planes."""
+    return next(decode(path.read_bytes(), [FrameRequest()])).views(views)
 
 
 def run(quick: bool) -> Iterator[Result]:
     yield from _reading(quick)
+    yield from png_decoders(radiograph(0), "synthetic")
     yield _headers()
     for count in (100,) if quick else (100, 25_000):
         yield _contact_sheet(count)
+
+
+def png_decoders(pixels: NDArray[np.uint16], name: str) -> Iterator[Result]:
+    """Time our decoder beside libpng on 12-bit pixels. It is worth keeping while it is 1.5 times as fast."""
+    for kind in ("16-bit PNG", "8-bit PNG"):
+        data = encode(kind, pixels)
+        ours, theirs = median_seconds(
+            lambda data=data: next(png.frames(data, [0], ReadSettings())),
+            lambda data=data: imagecodecs.png_decode(data),
+        )
+        yield Result(
+            work=f"Decode {kind}, {name}, {pixels.shape[0]} x {pixels.shape[1]}",
+            seconds=ours,
+            baseline="libpng, by imagecodecs",
+            baseline_seconds=theirs,
+            note=f"{theirs / ours:.2f} times as fast",
+        )
 
 
 def _headers() -> Result:
@@ -109,29 +122,56 @@ def _contact_sheet(count: int) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         cache = Path(folder) / "cache"
         write_dataset(cache, "chests", {"label": [LABELS[row % 3] for row in range(count)]}, arrays)
-        (seconds,) = median_seconds(lambda: list(show(cache, [], Path(folder), Choice())), repeats=3)
+        (seconds,) = median_seconds(lambda: show(cache, out=folder), repeats=3)
     return Result(work=f"show, one sheet from a cache of {count:,} images", seconds=seconds)
 
 
 def _reading(quick: bool) -> Iterator[Result]:
-    monai = monai_baseline()
-    cases = [(kind, SHAPE, Reading()) for kind in KINDS]
-    cases += [("8-bit PNG", (1024, 1024), Reading()), ("8-bit JPEG", (390, 320), Reading())]
-    if not quick:
-        cases += [("JPEG 2000 DICOM", SHAPE, Reading(reduce_jpeg2000=side)) for side in (0, 512)]
-    for kind, shape, reading in cases:
+    cases = [(kind, SHAPE) for kind in KINDS] + [("8-bit PNG", (1024, 1024)), ("8-bit JPEG", (390, 320))]
+    for kind, shape in cases:
         with tempfile.TemporaryDirectory() as folder:
             (path,) = write_radiographs(Path(folder), kind, 1, shape)
-            ours, theirs = median_seconds(
-                lambda path=path, reading=reading: read_planes(path, reading),
-                lambda path=path: monai(path),
-                repeats=3 if quick or "2000" in kind else 9,
-            )
-            reduced = ", reduced" if reading.reduce_jpeg2000 else ""
-            yield Result(
-                work=f"Read {kind}{reduced}, {shape[0]} x {shape[1]}, to 512, 256 and 224",
-                seconds=ours,
-                baseline="MONAI LoadImage, scale and Resize, to 224",
-                baseline_seconds=theirs,
-                note=f"{path.stat().st_size / 1e6:.2f} MB",
-            )
+            yield beside_peer(path, f"{kind}, {shape[0]} x {shape[1]}", repeats=3 if quick else 9)
+
+
+def beside_peer(path: Path, name: str, repeats: int = 9) -> Result:
+    """Time one file to 224 beside the fastest peer, and beside the part of the work that is our decoder's."""
+    is_dicom = format_name(path.read_bytes()) == "dicom"
+    floor_name, floor = _floor(path)
+    ours, theirs, least, planes = median_seconds(
+        lambda: read_planes(path, [View(size=224)]),
+        lambda: (dicomsdl_opencv if is_dicom else vips)(path),
+        floor,
+        lambda: read_planes(path),
+        repeats=repeats,
+    )
+    return Result(
+        work=f"Read {name} to 224",
+        seconds=ours,
+        baseline="dicomsdl and OpenCV" if is_dicom else "pyvips",
+        baseline_seconds=theirs,
+        note=f"floor, {floor_name}: {least * 1e3:.1f} ms; to a build's three planes: {planes * 1e3:.1f} ms",
+    )
+
+
+def _floor(path: Path) -> tuple[str, Callable[[], object]]:
+    data = path.read_bytes()
+    if format_name(data) == "png":
+        stream = b"".join(png.read_chunks(data)[b"IDAT"])
+        out = bytearray(imagecodecs.deflate_decode(stream, out=1 << 27))
+        return "libdeflate", lambda: imagecodecs.deflate_decode(stream, out=out)
+    if format_name(data) == "dicom":
+        header = dcmread(path)
+        if not header.file_meta.TransferSyntaxUID.is_compressed:
+            return "reading the file", path.read_bytes
+        data = next(generate_frames(header.PixelData, number_of_frames=1))
+    return "libjpeg-turbo", lambda: imagecodecs.jpeg8_decode(data)
+
+
+if __name__ == "__main__":
+    from benchmarks.table import row
+
+    for file in map(Path, sys.argv[1:]):
+        print(row(beside_peer(file, file.name)))
+        if format_name(file.read_bytes()) == "png":
+            print(*map(row, png_decoders(imagecodecs.png_decode(file.read_bytes()), file.name)), sep="\n")

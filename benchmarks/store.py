@@ -1,16 +1,19 @@
-"""Reading the cache beside zarr-python, and the commands that look after it."""
+"""Reading the cache beside tensorstore, and the commands that look after it."""
 
+import os
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import zarr
 
 from benchmarks.commands import median_of_three, run_command
+from benchmarks.peers import tensorstore_shards
 from benchmarks.timing import Result, median_seconds
 from cxrprep.cache import Dataset, open_dataset
+from cxrprep.cache.blocks import checksum
 from cxrprep.cache.files import sync
 from tests.caches import write_dataset
 
@@ -38,32 +41,52 @@ def _fill(cache: Path, count: int, side: int) -> Dataset:
 
 
 def _batches(data: Dataset) -> Result:
+    """The others take each batch from one segment, which spares them from finding where its rows lie."""
     rng = np.random.default_rng(0)
     arrays = data["cxr"], data["mf"]
-    plain = [
-        [array for _, array in zarr.open_group(data.cache / "features" / ours.recipe.key, mode="r").arrays()]
-        for ours in arrays
+    stores = {data.cache / "features" / array.recipe.key: array.recipe.row_bytes + 4 for array in arrays}
+    shards = [tensorstore_shards(store) for store in stores]
+    maps = [
+        [
+            np.memmap(path, (np.uint8, stride), "r", shape=path.stat().st_size // (stride + 16))
+            for path in paths
+        ]
+        for store, stride in stores.items()
+        for paths in [list(store.glob("*/c.*"))]
     ]
 
-    def ours() -> None:
-        for batch in rng.integers(len(data), size=(32, _BATCH)):
-            for array in arrays:
-                array[batch]
+    def read(features: list[list[Any]], finish: Callable[[Any], object] = lambda rows: rows) -> None:
+        for _ in range(32):
+            for segments in features:
+                segment = segments[rng.integers(len(segments))]
+                finish(segment[rng.choice(segment.shape[0], _BATCH, replace=False)])
 
-    def theirs() -> None:
-        for segments in plain:
-            for segment in rng.integers(len(segments), size=4 * _BATCH):
-                segments[segment][int(rng.integers(segments[segment].shape[0]))]
+    def bare() -> None:
+        for _ in range(32):
+            for array, (file, stride, count) in zip(arrays, files, strict=True):
+                rows = np.empty((_BATCH, array.recipe.row_bytes), np.uint8)
+                for number, row in zip(rng.choice(count, _BATCH, replace=False).tolist(), rows, strict=True):
+                    os.preadv(file, [row], number * stride)
+                    checksum(row)
 
-    seconds, baseline = median_seconds(ours, theirs, repeats=5)
-    seconds, baseline = seconds / (32 * _BATCH), baseline / (4 * _BATCH)
+    files = [(os.open(each[0].filename, os.O_RDONLY), *each[0].shape[::-1]) for each in maps]
+    times = median_seconds(
+        lambda: read([[array] for array in arrays]),
+        lambda: read(shards, lambda rows: rows.read().result()),
+        lambda: read(maps),
+        bare,
+    )
+    for file, *_ in files:
+        os.close(file)
+    seconds, baseline, mapped, floor = np.divide(times, 32 * _BATCH)
     return Result(
         work=f"Read X-ray and MF in shuffled batches from {len(data):,} images, checksums on, for each image",
         seconds=seconds,
-        baseline="zarr-python, single images",
+        baseline="tensorstore",
         baseline_seconds=baseline,
-        target="10x",
-        note=f"{1 / seconds:,.0f} images/s",
+        target="4x",
+        note=f"{1 / seconds:,.0f} images/s; an unchecked memory map is {baseline / mapped:.1f}x, "
+        f"and a bare loop of reads and checksums {baseline / floor:.1f}x",
     )
 
 

@@ -14,13 +14,18 @@ NAMES = (
     "features",
     "reading",
     "build",
+    "jpeg2000",
+    "archives",
     "store",
     "scale",
     "manifests",
     "copies",
+    "lungs",
     "networks",
     "dssae",
     "runs",
+    "findings",
+    "results",
     "use",
 )
 
@@ -28,16 +33,12 @@ NAMES = (
 def _time(seconds: float | None) -> str:
     if seconds is None:
         return ""
-    return (
-        f"{seconds:,.1f} s"
-        if seconds >= 10
-        else f"{seconds:.3g} s"
-        if seconds >= 1
-        else f"{seconds * 1e3:.3g} ms"
-    )
+    if seconds >= 10:
+        return f"{seconds:,.1f} s"
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
 
 
-def _row(result: Result) -> str:
+def row(result: Result) -> str:
     ratio = f"{result.baseline_seconds / result.seconds:.2f}x" if result.baseline_seconds else ""
     baseline = f"{result.baseline}: {_time(result.baseline_seconds)}" if result.baseline else ""
     return (
@@ -47,7 +48,7 @@ def _row(result: Result) -> str:
 
 def _print_rows(name: str, quick: bool) -> None:
     for result in importlib.import_module(f"benchmarks.{name}").run(quick):
-        click.echo(_row(result))
+        click.echo(row(result))
 
 
 def _processor() -> str:
@@ -71,4 +72,4 @@ def main(names: tuple[str, ...], quick: bool) -> None:
         process.join()
         failed += [name] if process.exitcode else []
     if failed:
-        raise click.ClickException(f"these did not finish: {', '.join(failed)}")
+        raise click.ClickException(f"These did not finish: {', '.join(failed)}")

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.commands import median_of_three, run_command
+from benchmarks.commands import command_row, median_of_three, run_command
 from benchmarks.timing import Result
 
 _SMALL = ("--backbone=resnet18", "--input-size=64", "--weights=none", "--set=cross_blocks=1")
@@ -32,10 +32,13 @@ def run(quick: bool) -> Iterator[Result]:
             "export": ("export", folder),
         }
         for work, arguments in commands.items():
-            seconds = run_command("cxrtrain", *arguments).seconds
-            yield Result(
-                work=f"cxrtrain {work}, two folds of a ResNet-18 PA-ViT at 64 pixels", seconds=seconds
-            )
+            work = f"cxrtrain {work}, two folds of a ResNet-18 PA-ViT at 64 pixels"
+            yield command_row(work, "cxrtrain", *arguments)
+        inputs = f"import cxrprep; cxrprep.model_inputs{str(folder / 'export/model.json'), str(many)}"
+        yield command_row(f"model_inputs, {count:,} files", "python", "-c", inputs)
+        yield command_row("cxrprep download --dry-run", "cxrprep", "download", "ricord", "--dry-run")
+        if not quick:
+            yield command_row("cxrtrain check", "cxrtrain", "check")
         scripts = {
             "read_image and multi_feature": "import cxrprep.pipeline as p; p.multi_feature(p.read_image(file))",
             "read_image and pseudo_zernike": "import cxrprep.pipeline as p; "
