@@ -8,6 +8,7 @@ from cxrprep.cache.backends import Backend, open_backend, read_records
 from cxrprep.cache.dataset import Dataset
 from cxrprep.manifests import cohorts
 from cxrprep.manifests.errors import CacheError, InputError
+from cxrprep.manifests.wording import one_of
 
 
 def list_datasets(cache: str | os.PathLike[str]) -> list[str]:
@@ -99,7 +100,7 @@ def _cohort(backend: Backend, name: str, lists: Mapping[str, Path]) -> Dataset:
     pool = cohort_pool(backend, name)
     if name in lists:
         if not len(rows := cohorts.listed(pool.manifest, lists[name])):
-            built = " or ".join(record.name for record in pool.records)
+            built = one_of([record.name for record in pool.records])
             raise InputError(f"None of the images that {lists[name]} lists is in {built}.")
         return pool.take(rows)
     other = cohorts.COHORTS[name].apart_from

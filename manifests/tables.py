@@ -21,6 +21,7 @@ from pandas.api.types import is_numeric_dtype
 
 from cxrprep.manifests.errors import InputError
 from cxrprep.manifests.labels import normalise_key
+from cxrprep.manifests.wording import one_of
 
 _OPENERS: Mapping[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _WORKBOOKS = (".xlsx", ".xlsm")
@@ -114,7 +115,7 @@ def read_table(path: Path, key: Sequence[str], known: Iterable[str] = ()) -> pd.
     header = rows[start][1]
     if not score(header)[0]:
         raise NoHeaderError(
-            f"{path} has no column called {' or '.join(key[:4])}. Its header seems to be: {', '.join(header):.300}"
+            f"{path} has no column called {one_of(key[:4])}. Its header seems to be: {', '.join(header):.300}"
         )
     return _frame(path, header, rows[start + 1 :])
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import xxhash
 
 from cxrprep.manifests.errors import UnreadableImageError
+from cxrprep.manifests.wording import one_of
 from cxrprep.pipeline.inputs.items import Item
 from cxrprep.pipeline.scan.archives import CorruptArchiveError, DamagedArchiveError, open_archive
 
@@ -101,4 +102,4 @@ def _from_archive(path: str, groups: Sequence[Sequence[Item]]) -> Iterator[Paylo
         fault = f"the archive cannot be read: {error.strerror or error}"
     for group in waiting.values():
         absent = [name for name in _member_names(group) if name not in held]
-        yield Payload(group, failure=fault or f"the archive holds no {' or '.join(absent)}")
+        yield Payload(group, failure=fault or f"the archive holds no {one_of(absent)}")

@@ -10,7 +10,7 @@ from cxrprep.cache import Dataset, Recipe, ownership
 from cxrprep.cache.outputs import RUN
 from cxrprep.manifests.arguments import PathLike, one_or_many
 from cxrprep.manifests.errors import CxrError, InputError
-from cxrprep.manifests.wording import counted
+from cxrprep.manifests.wording import counted, one_of
 from cxrprep.train.audit.patients import patients_of
 from cxrprep.train.inference.ensemble import Ensemble
 from cxrprep.train.inference.gathering import gather
@@ -224,7 +224,7 @@ def _unknown(
             f"patient ids can be compared, but whether {name} has altered copies of them, or their patients under "
             "other ids, is unknown."
         )
-        places = " or ".join(dict.fromkeys(map(str, caches)))
+        places = one_of(list(dict.fromkeys(map(str, caches))))
         remedies.append(
             f"They are not in {places}. Build them again, or say where they are with --training-cache."
         )

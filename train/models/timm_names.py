@@ -4,6 +4,7 @@ import difflib
 from typing import Any
 
 from cxrprep.manifests.errors import InputError
+from cxrprep.manifests.wording import one_of
 from cxrprep.train.models.designs import IMAGENET
 
 _ALIASES = {f"dinov2-{size}": f"vit_{size}_patch14_dinov2" for size in ("small", "base", "large", "giant")}
@@ -33,7 +34,7 @@ def pretrained_config(backbone: str) -> Any:
         near = difflib.get_close_matches(architecture, [*timm.list_models(), *_ALIASES], n=3)
         raise InputError(
             f"backbone must be one of {', '.join(IMAGENET)} or of timm.list_models(), got {backbone!r}."
-            + (f" Did you mean {' or '.join(near)}?" if near else "")
+            + (f" Did you mean {one_of(near)}?" if near else "")
         )
     try:
         return timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
