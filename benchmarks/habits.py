@@ -56,6 +56,20 @@ def _jpeg(film: Film) -> Film:
     return cv2.imdecode(cv2.imencode(".jpg", film, [cv2.IMWRITE_JPEG_QUALITY, 25])[1], cv2.IMREAD_GRAYSCALE)
 
 
+def _shading(film: Film) -> Film:
+    return _levels(film * np.linspace(0.8, 1.2, len(film))[:, None])
+
+
+def _vignette(film: Film) -> Film:
+    rows, cols = np.meshgrid(*(np.linspace(-0.5, 0.5, side) for side in film.shape), indexing="ij")
+    return _levels(film * (1.1 - rows**2 - cols**2))
+
+
+def _electrode(film: Film) -> Film:
+    disc = cv2.circle(np.zeros(film.shape, np.float32), (155, 80), 6, (70,), -1)
+    return _levels(film + cv2.GaussianBlur(disc, (0, 0), 1))
+
+
 _FOUR = {
     "marker": writing("PORT", (150, 24)),
     "tone": curve(lambda grey: grey**0.6),
@@ -81,6 +95,12 @@ OTHERS: Mapping[str, Habit] = {
         framing((0, 0), (25, 25), 90),
     ),
     "text-on-lung": writing("AP", (58, 100), scale=0.6),
+    "dark-text": writing("PA", (60, 120), grey=0, scale=0.6),
+    "faint-text": writing("L 12", (140, 130), grey=200, scale=0.5),
+    "electrode": _electrode,
+    "shading": _shading,
+    "vignette": _vignette,
+    "equalised": cv2.equalizeHist,
     "dark": curve(lambda grey: grey**1.6),
     "clahe": lambda film: cv2.createCLAHE(2.0, (8, 8)).apply(film),
     "halo": unsharp(6, 1.0),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cxrprep.cache.commands import SHORT_FORMS, Options
-from cxrprep.cache.recipes import ADDED_FEATURES, ON_REQUEST, SETTINGS_FROM, SKETCH_FEATURE
+from cxrprep.cache.recipes import ADDED_FEATURES, ON_REQUEST, SETTINGS_FROM, SKETCH_FEATURE, VARIANT_SUFFIX
 from cxrprep.cache.records import DatasetRecord
 
 
@@ -21,7 +21,7 @@ def usual_settings(records: Sequence[DatasetRecord], feature: str | None = None)
     for version in reversed(versions):
         given |= version.options
         for name, value in version.recipe.settings.items():
-            full_name = name if "." in name else f"{version.recipe.feature}.{name}"
+            full_name = name if "." in name else f"{version.recipe.built_as}.{name}"
             in_use[full_name] = value
             if full_name not in version.options:  # One feature's own value says nothing of the others'.
                 in_use[name] = value
@@ -33,13 +33,14 @@ def usual_settings(records: Sequence[DatasetRecord], feature: str | None = None)
 
 def usual_features(records: Sequence[DatasetRecord]) -> Options:
     """Return the options that give these datasets, or another to be pooled with them, the features that they have."""
-    features = {version.recipe.feature for record in records for version in record.versions} - ADDED_FEATURES
+    features = {version.recipe.built_as for record in records for version in record.versions} - ADDED_FEATURES
     named = ",".join(_as_named(records, feature) for feature in sorted(features))
     return ({"features": named} if features else {}) | usual_settings(records)
 
 
 def feature_options(records: Sequence[DatasetRecord], feature: str, settings: Options) -> Options:
     """Return the options that build one feature with these settings, and otherwise as usual."""
+    feature = feature.removesuffix(VARIANT_SUFFIX)
     changed = {
         n if n in SHORT_FORMS or "." in n else f"{feature}.{n}": value for n, value in settings.items()
     }

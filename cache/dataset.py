@@ -1,5 +1,6 @@
 """A dataset as training and users see it: a manifest, and arrays in the manifest's order."""
 
+import difflib
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -123,7 +124,7 @@ class Dataset:
         patients = count_patients(self.column("source"), self.column("patient_id"))
         counts.append(counted(patients, "known patient") if patients else "no patient ids")
         counts += [f"{len(failed):,} failed"] if (failed := self.failures()) else []
-        features = sorted({recipe.feature for recipe in self.recipes()} - ADDED_FEATURES)
+        features = sorted({recipe.built_as for recipe in self.recipes()} - ADDED_FEATURES)
         title = f"{self.name}{' (a trial)' * self.trial}{request_remark(self._request)}: {', '.join(counts)}"
         return dataset_html(title, self.column("label"), [self[name] for name in features if name in self])
 
@@ -389,6 +390,9 @@ class Dataset:
     def _not_built_message(self, feature: str, key: str | None, settings: dict[str, Any]) -> str:
         asked = [f"{name}={value}" for name, value in settings.items()] + ([f"key {key}"] if key else [])
         lines = [f"{self.name} has no {feature}{' with ' + ', '.join(asked) if asked else ''}."]
+        near = difflib.get_close_matches(feature, {recipe.built_as for recipe in self.recipes()}, n=1)
+        if near and near[0] != feature:
+            lines[0] += f" Did you mean {near[0]}?"
         if len(self.records) > 1:
             lines[0] += " All of its datasets must be built with the same settings, by the same cxrprep."
         for record in self.records:

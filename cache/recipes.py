@@ -28,6 +28,8 @@ ADDED_FEATURES = frozenset({SKETCH_FEATURE, LUNGS_FEATURE})
 """The features that a build adds unasked. They are always packed, never advised, and have no control's version."""
 SETTINGS_FROM = {"variants": "pzm"}
 """Features that take another's settings too. A variant's moments must be those of its original."""
+VARIANT_SUFFIX = "_variant"
+"""Ends the name of a robust picture's variant, which is built and packed with that picture and never asked for."""
 JPEG2000_SIDE = 512
 """The default of ``reduce_jpeg2000``. The first reader's was 0, and a default build takes the place of its builds."""
 
@@ -107,6 +109,16 @@ class Recipe:
         return bool(self.settings.get(ROBUST))
 
     @property
+    def built_as(self) -> str:
+        """The feature to ask a build for: its own name, or for a variant its original's."""
+        return self.feature.removesuffix(VARIANT_SUFFIX)
+
+    @property
+    def variant(self) -> "Recipe":
+        """For a robust picture, the version that is computed from the image with another acquisition habit."""
+        return replace(self, feature=self.built_as + VARIANT_SUFFIX)
+
+    @property
     def request(self) -> dict[str, Setting]:
         """The settings that must be asked for to get this version. A usual one has none."""
         return special(self.settings)
@@ -133,7 +145,7 @@ class Recipe:
         -------
         bool
         """
-        prefix = f"{self.feature}."
+        prefix = f"{self.built_as}."
         full = {prefix + name: value for name, value in self.settings.items()}
         bare = {name.removeprefix(prefix): value for name, value in self.settings.items()}
         return settings.items() <= {ROBUST: False, **full, **bare, **self.settings}.items()

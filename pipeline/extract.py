@@ -64,6 +64,8 @@ class Extractor:
     reading: ReadSettings
     hide_lungs: str
     robust: bool = False
+    variant: bool = False
+    """Whether a robust feature is shown `LungsAlone.variant`."""
 
     @classmethod
     def of(cls, given: Code, settings: Mapping[str, Setting]) -> Self:
@@ -119,7 +121,7 @@ class Extractor:
         settings = (own.settings if own else dataclasses.asdict(self.feature)) | dataclasses.asdict(
             self.reading
         )
-        return Recipe(
+        recipe = Recipe(
             feature=self.name,
             settings=settings | {HIDE_LUNGS: self.hide_lungs} | ({ROBUST: True} if self.robust else {}),
             revisions={"reading": self.reading.revision, "feature": self.feature.revision}
@@ -130,6 +132,7 @@ class Extractor:
             code=own.fingerprint if own else "",
             segmenter=weights_digest() if self.needs_lungs else "",
         )
+        return recipe.variant if self.variant else recipe
 
 
 def _ours(recipe: Recipe) -> str:
@@ -175,7 +178,7 @@ def extractors_for(features: Iterable[Code], settings: Mapping[str, Setting]) ->
     Returns
     -------
     list of Extractor
-        One for each distinct name, and then the robust versions if those are asked for.
+        One for each distinct name, and then any robust versions and their pictures' variants.
     """
     named: dict[str, Code] = {}
     for given in features:
@@ -191,8 +194,11 @@ def extractors_for(features: Iterable[Code], settings: Mapping[str, Setting]) ->
         hint = suggest(unknown[0], [name for name in known if name.startswith(f"{owner}.")] or known)
         raise InputError(f"In the features and the reader, no setting is called {', '.join(unknown)}. {hint}")
     asked = [Extractor.of(given, settings) for given in named.values()]
-    return [dataclasses.replace(each, robust=False) for each in asked] + [
-        each for each in asked if each.robust
+    robust_ones = [each for each in asked if each.robust]
+    return [
+        *(dataclasses.replace(each, robust=False) for each in asked),
+        *robust_ones,
+        *(dataclasses.replace(each, variant=True) for each in robust_ones if each.recipe().is_picture),
     ]
 
 
@@ -222,12 +228,15 @@ def extract(
     planes = dict(zip(views, picture.views(views), strict=True))
     lungs = finder.find(planes[finder.view], masks) if finder else None
     alone = (
-        robust.lungs_alone(planes[robust.VIEW], masks) if any(each.robust for each in extractors) else None
+        robust.LungsAlone(planes[robust.VIEW], masks, seed)
+        if any(each.robust for each in extractors)
+        else None
     )
     for extractor in extractors:
         view = extractor.feature.view
         if alone is not None and extractor.robust:
-            yield extractor.feature.compute(robust.enlarged(alone, view), seed)
+            shown = alone.variant if extractor.variant else alone.original
+            yield extractor.feature.compute(robust.enlarged(shown, view), seed)
         elif lungs is not None and extractor.feature == finder:
             yield lungs
         else:

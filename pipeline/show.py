@@ -215,7 +215,7 @@ def _matches(datasets: Sequence[Dataset], choice: Choice) -> list[tuple[Dataset,
 
 
 def _image_arrays(data: Dataset) -> list[FeatureArray]:
-    others = sorted({recipe.feature for recipe in data.recipes()} - {LUNGS_FEATURE})
+    others = sorted({recipe.built_as for recipe in data.recipes()} - {LUNGS_FEATURE})
     recipes = filter(None, map(data.find, dict.fromkeys(["cxr", "mf", *others])))
     return [data[recipe.feature] for recipe in recipes if recipe.is_picture][:_ACROSS] or [data["cxr"]]
 

@@ -8,7 +8,8 @@ import zarr
 
 import cxrprep
 from cxrprep.cache import open_dataset
-from cxrprep.manifests.errors import CacheError
+from cxrprep.cache.advice import usual_features
+from cxrprep.manifests.errors import CacheError, InputError
 from cxrprep.train import Config, train
 from cxrprep.train.runs.planning import prepare
 
@@ -66,6 +67,39 @@ def test_a_robust_network_gets_its_augmentation_and_quick_the_rest(folder):
         "noise": 0.5,
         "backbone": "resnet18",
     }.items() <= plan.config.settings.items()
+
+
+def test_a_robust_network_trains_on_variants_and_predicts_without_them(folder):
+    settings = {"weights": "none", "epochs": 1}
+    cxrprep.pack(folder / "both", out=folder / "cxr.h5", features="cxr")
+    run = train(Config(quick=True, robust=True, settings=settings), folder / "cxr.h5", folder / "network")
+    train(folder / "network" / "config.toml", folder / "both", folder / "again")
+    train(
+        Config(quick=True, robust=True, settings=settings | {"variant_range": 0}),
+        folder / "both",
+        folder / "without",
+    )
+    first, repeated, without = (
+        pd.read_csv(folder / name / "predictions.csv") for name in ("network", "again", "without")
+    )
+    path = open_dataset(folder / "both", "demo").manifest.set_index("id")["path"][first["id"][0]]
+
+    raw = cxrprep.predict(run, folder / "images" / path, fold=int(first["fold"][0]))
+
+    assert first["p_normal"].equals(repeated["p_normal"])
+    assert not first["p_normal"].equals(without["p_normal"])
+    assert raw["p_normal"][0] == pytest.approx(first["p_normal"][0], abs=1e-4)
+
+
+def test_variants_are_advised_as_their_original_and_need_robust(folder):
+    data = open_dataset(folder / "both", "demo")
+
+    assert data.build_command("cxr_variant", robust=True) == data.build_command("cxr", robust=True)
+    assert "cxr_variant" not in usual_features(data.records)["features"]
+    assert list(recipes(folder, quick=True, robust=True)) == ["cxr", "cxr_variant"]
+    assert list(recipes(folder, quick=True, robust=True, settings={"frozen": True})) == ["cxr"]
+    with pytest.raises(InputError, match="Give --robust"):
+        recipes(folder, quick=True, settings={"variant_range": 1})
 
 
 def test_a_raw_file_is_predicted_from_its_robust_version(folder):

@@ -89,5 +89,5 @@ def _versions_to_pack(data: Dataset, features: Sequence[str]) -> Dataset:
     if lacking := ", ".join(sorted(set(features) - held)):
         raise CacheError(f"{record.name} has no {lacking}. It has: {', '.join(sorted(held))}.")
     wanted = {*features, *ADDED_FEATURES} if features else held  # Training checks itself with them.
-    versions = [v for v in versions if wanted & {v.recipe.feature, v.recipe.key}]
+    versions = [v for v in versions if wanted & {v.recipe.feature, v.recipe.built_as, v.recipe.key}]
     return Dataset(data.backend, record.name, [replace(record, versions=versions)])

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cxrprep.cache.recipes import Setting
+from cxrprep.cache.recipes import VARIANT_SUFFIX, Setting
 from cxrprep.manifests import user_code
 from cxrprep.manifests.errors import InputError
 from cxrprep.manifests.settings import convert, suggest
@@ -33,6 +33,8 @@ def feature_name(given: user_code.Code) -> str:
         raise InputError(
             f"{name} is a name that cxrprep uses. Give your function another, such as my_{name}."
         )
+    if name.endswith(VARIANT_SUFFIX):
+        raise InputError(f"Names that end in {VARIANT_SUFFIX} are for --robust. Give {name} another.")
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name):
         raise InputError(
             "A feature is called after its function, whose name must start with a letter and go on with letters, "

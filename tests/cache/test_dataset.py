@@ -33,6 +33,13 @@ def test_the_latest_version_is_the_default_and_a_setting_or_key_selects_another(
         data.array("pzm", order=5)
 
 
+def test_a_mistyped_feature_is_answered_with_the_nearest_that_is_built(data):
+    with pytest.raises(CacheError, match=r"own has no crx\. Did you mean cxr\?"):
+        data["crx"]
+    with pytest.raises(CacheError, match=r"own has no cxr with size=5\.\n"):
+        data.array("cxr", size=5)
+
+
 def test_a_pool_lays_datasets_end_to_end_with_the_versions_that_all_have(data, arrays):
     more = {"cxr": 255 - arrays["cxr"][:4]}
     write_dataset(data.cache, "other", {"site": list("abcd")}, more)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 BAND_EDGES = (1 / 140, 1 / 48, 1 / 16)
 """The deviations of the Gaussians that part fine, middle and coarse detail, as shares of the side."""
-_MATRIX, _LIGHT, _GAMMA, _NOISE, _GAINS = np.s_[:6], np.s_[6:8], 8, 9, np.s_[10:]
+_MATRIX, _LIGHT, _GAMMA, _NOISE, _GAINS, _VARIANT = np.s_[:6], np.s_[6:8], 8, 9, np.s_[10:13], 13
 """The columns of a draw."""
 
 
@@ -31,18 +31,19 @@ class Augmentation:
     gamma: float = 0.0
     sharpness: float = 0.0
     noise: float = 0.0
+    variant_range: float = 0.0
     padding: str = "zeros"
     fill: float = 0.0
 
     def draw(self, rng: np.random.Generator, count: int) -> NDArray[np.float32]:
-        """Return (count, 13) draws.
+        """Return (count, 14) draws.
 
         They are a 2 x 3 matrix from output to input coordinates, brightness, contrast, an exponent, the deviation of
-        the noise and the gain of each band.
+        the noise, the gain of each band and the weight of the variant.
         """
         angle, right, down, zoom, brightness, contrast, side = rng.uniform(-1, 1, (7, count))
         # From a stream of their own, so that a seed gives the papers' recipe what it always did.
-        crop, aspect, gamma, noise, sharpness, *bands = rng.spawn(1)[0].uniform(-1, 1, (8, count))
+        crop, aspect, gamma, noise, sharpness, *bands, variant = rng.spawn(1)[0].uniform(-1, 1, (9, count))
         angle = np.radians(angle * self.rotation)
         scale = (1 + zoom * self.zoom) / (1 - self.crop * np.abs(crop))
         cos, sin = np.array([np.cos(angle), np.sin(angle)]) / scale
@@ -54,8 +55,12 @@ class Augmentation:
         light = 1 + self.lighting * np.array([brightness, contrast])
         # Blurring and sharpening change fine detail most, but not every filter by the same proportions.
         gains = (1 + self.sharpness) ** (np.outer([1, 0.6, 0.25], 0.7 * sharpness) + 0.3 * np.array(bands))
-        rest = [(1 + self.gamma) ** gamma, self.noise * noise.clip(0), *gains]
+        rest = [(1 + self.gamma) ** gamma, self.noise * noise.clip(0), *gains, self.variant_range * variant]
         return np.stack([*across, *along, *light, *rest], axis=1).astype(np.float32)
+
+    def blend(self, images: Tensor, variants: Tensor, draws: Tensor) -> Tensor:
+        """Move images along the line to their variants. Both ways, since an image may have the habit already."""
+        return images.lerp(variants, draws[:, _VARIANT, None, None, None]).clamp(0, 1)
 
     def apply(self, images: Tensor, draws: Tensor) -> Tensor:
         """Change the lighting and geometry of square (B, C, H, W) images in [0, 1] by one row of `draw` each.

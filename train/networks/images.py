@@ -79,11 +79,11 @@ class ImageLoader:
             rows = _to_device(batch, self.device)
             yield [stored.index_select(0, rows) for stored in self.held]
 
-    def statistics(self, rows: Indices) -> tuple[Tensor, Tensor]:
-        """Return the mean and deviation of ``rows`` on a scale of [0, 1], each (features, 3)."""
-        counts = torch.zeros(len(self.features), 3, 256, dtype=torch.int64, device=self.device)
+    def statistics(self, rows: Indices, features: int) -> tuple[Tensor, Tensor]:
+        """Return the mean and deviation of ``rows`` of the first features, on a scale of [0, 1], each (features, 3)."""
+        counts = torch.zeros(features, 3, 256, dtype=torch.int64, device=self.device)
         for batch in self.batches(in_batches(rows, 256)):
-            for histograms, pixels in zip(counts, batch, strict=True):
+            for histograms, pixels in zip(counts, batch[:features], strict=True):
                 channels = [pixels] if pixels.ndim == 3 else pixels.unbind(dim=1)
                 histograms += torch.stack([c.flatten().bincount(minlength=256) for c in channels])
         shares = counts.cpu().double() / counts.sum(dim=-1, keepdim=True).cpu()

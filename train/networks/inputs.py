@@ -22,3 +22,10 @@ def require_images(data: Dataset, recipes: Mapping[str, Recipe], input_size: int
             f"input_size is {input_size}, but {data.name} has {cached} pixels, and enlarging adds no detail. "
             f"Lower it, or build that size with: {data.build_command(','.join(small), size=input_size)}"
         )
+
+
+def variants_of(recipes: Mapping[str, Recipe]) -> dict[str, Recipe]:
+    """Return the variant of each robust picture, by its name."""
+    if not all(recipe.robust for recipe in recipes.values()):
+        raise InputError("variant_range needs the variants that only robust images have. Give --robust too.")
+    return {recipe.variant.feature: recipe.variant for recipe in recipes.values()}

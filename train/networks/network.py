@@ -50,9 +50,17 @@ class Network(nn.Module):
             self.to(memory_format=self.layout)  # type: ignore[call-overload]
 
     def prepare(self, cached: Sequence[Tensor], draws: Tensor | None = None) -> list[Tensor]:
-        """Return the model's (B, 3, size, size) inputs, augmented if there are ``draws``."""
+        """Return the model's (B, 3, size, size) inputs, augmented if there are ``draws``.
+
+        With a ``variant_range``, the features in ``cached`` are followed by their variants, which only training needs.
+        """
         with torch.autocast(cached[0].device.type, enabled=False):
             planes = [(x[:, None] if x.ndim == 3 else x) / 255 for x in cached]
+            planes, variants = planes[: len(self.mean)], planes[len(self.mean) :]
+            if draws is not None and self.augmentation.variant_range:
+                planes = [
+                    self.augmentation.blend(*pair, draws) for pair in zip(planes, variants, strict=True)
+                ]
             if draws is not None:
                 # Before shrinking: afterwards, interpolation would blur training images and no others.
                 planes = [self.augmentation.apply(x, draws) for x in planes]

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from cxrprep.cache import Dataset, Recipe
+from cxrprep.cache.recipes import VARIANT_SUFFIX
 from cxrprep.manifests.errors import InputError
 from cxrprep.manifests.settings import field_names
 from cxrprep.train.fitting import distributed
@@ -30,7 +31,7 @@ from cxrprep.train.models.weights import load_backbone
 from cxrprep.train.networks.augment import Augmentation
 from cxrprep.train.networks.frozen import FrozenFeatures, FrozenPredictor, Probe
 from cxrprep.train.networks.images import ImageLoader
-from cxrprep.train.networks.inputs import require_images
+from cxrprep.train.networks.inputs import require_images, variants_of
 from cxrprep.train.networks.loop import TrainingSpec, kept_epoch, train
 from cxrprep.train.networks.losses import LOSSES, smoothed, validation_auc, warmup_cosine
 from cxrprep.train.networks.network import Network, probabilities
@@ -102,10 +103,14 @@ class NetworkLearner(Learner):
             )
 
     def for_data(self, data: Dataset, recipes: Mapping[str, Recipe]) -> tuple[Learner, Mapping[str, Recipe]]:
-        """Check that the inputs are images, and are cached at ``input_size`` or more."""
+        """Check that the inputs are images, and are cached at ``input_size`` or more. Ask for any variants."""
         learner, used = super().for_data(data, recipes)
         require_images(data, used, self.settings.input_size)
-        return learner, used
+        return learner, {**used, **(variants_of(used) if self._reads_variants else {})}
+
+    @property
+    def _reads_variants(self) -> bool:
+        return self.settings.variant_range > 0 and not self.settings.frozen
 
     @property
     def needs_validation(self) -> bool:
@@ -193,7 +198,7 @@ class NetworkLearner(Learner):
 
     def statistics(self, images: ImageLoader, rows: Indices) -> tuple[Tensor, Tensor]:
         """Return the mean and deviation to normalise by, each (features, 3): those of the training rows."""
-        return images.statistics(rows)
+        return images.statistics(rows, len(self.features))
 
     def weights_file(self, fold: Fold) -> Path:
         """Return where `fit` leaves the weights."""
@@ -287,7 +292,8 @@ class NetworkLearner(Learner):
             self._shared[2].restart(network)
         else:
             self._release()
-            images = ImageLoader([examples.inputs[name] for name in self.features], self.device)
+            variants = [name + VARIANT_SUFFIX for name in self.features if self._reads_variants]
+            images = ImageLoader([examples.inputs[name] for name in (*self.features, *variants)], self.device)
             dtype = working_dtype(self.settings.precision, self.device)
             self._shared = examples, images, self.new_trainer(network, dtype)
         return self._shared[1:]

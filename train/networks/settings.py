@@ -93,6 +93,8 @@ class NetworkSettings(BalanceSettings, ModelOptions, TrainingSettings):
     """So is its finest detail, and coarser detail by less."""
     noise: float = field(default=0.0, metadata=OMIT_DEFAULT)
     """Half of the images get Gaussian noise, with a deviation of up to this share of the grey range."""
+    variant_range: float = field(default=0.0, metadata=OMIT_DEFAULT)
+    """A robust image is moved towards or away from its cached variant by up to this many times their difference."""
 
     def __post_init__(self) -> None:
         BalanceSettings.__post_init__(self)
@@ -105,7 +107,7 @@ class NetworkSettings(BalanceSettings, ModelOptions, TrainingSettings):
             require_range(name, getattr(self, name), 0, 1)
         for name in ("zoom", "crop", "label_smoothing"):
             require_range(name, getattr(self, name), 0, 0.9)
-        for name in ("aspect", "gamma", "sharpness"):
+        for name in ("aspect", "gamma", "sharpness", "variant_range"):
             require_range(name, getattr(self, name), 0, 10)
         require_range("frozen_stages", self.frozen_stages, 0, 3)
         if self.epoch_size:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from cxrprep.cache.recipes import ROBUST
 from cxrprep.manifests.settings import convert
@@ -14,11 +14,21 @@ from cxrprep.train.networks.settings import NetworkSettings
 from cxrprep.train.runs.config import Config
 from cxrprep.train.runs.learners import settings_class
 
-QUICK_SIZE = 96
-QUICK_IMAGES = 16_000
-"""The most that all the folds of a repeat train on together, for one input."""
-QUICK_PASSES, QUICK_FOLD_IMAGES = 3, 5_000
-"""Within that, a fold takes whichever of these is more."""
+
+class Budget(NamedTuple):
+    """How large a quick network's input is, and on how many images it trains if it has one input."""
+
+    size: int
+    images: int
+    """The most for all the folds of a repeat together."""
+    fold_images: int
+    """Within that, a fold takes these or `QUICK_PASSES`, whichever is more."""
+
+
+QUICK_BUDGET = Budget(size=96, images=16_000, fold_images=5_000)
+ROBUST_BUDGET = Budget(size=128, images=12_000, fold_images=12_000)
+"""Normalised lungs are further from ImageNet than a film is, and their variants make the task harder."""
+QUICK_PASSES = 3
 QUICK_EPOCHS = 20
 """The most, for small data."""
 
@@ -49,12 +59,12 @@ _ROBUST_TRAINING = {
     "gamma": 0.2,
     "sharpness": 0.6,
     "noise": 0.02,
+    "variant_range": 2.5,
 }
 _MULTI_LABEL = {"loss": "sigmoid", "balance": "none", "label_smoothing": 0.0}
 """For several findings, these take the place of any default that gives an image one class."""
 _QUICK_DESIGN = {"backbone": "resnet18", "cross_blocks": 1}
-_QUICK_ROBUST = {"batch_size": 16}
-"""Normalised lungs are further from ImageNet than a film is, so they get more steps, and one frozen stage fewer."""
+_QUICK_ROBUST = {"batch_size": 16, "learning_rate": 4e-4}
 _QUICK_DSSAE = {"optimizer": "adam", "epochs": 100}
 
 
@@ -76,10 +86,11 @@ def fitted_to_data(
     """Add the size and the epochs that keep a quick network to its time, with ``training`` images in each fold."""
     if not isinstance(learner.settings, NetworkSettings):
         return config
-    settings = {"input_size": min(QUICK_SIZE, *(inputs[name].shape[-1] for name in learner.features))}
+    budget = ROBUST_BUDGET if config.robust else QUICK_BUDGET
+    settings = {"input_size": min(budget.size, *(inputs[name].shape[-1] for name in learner.features))}
     if "epochs" not in config.settings:
-        wanted = max(QUICK_PASSES * training, QUICK_FOLD_IMAGES)
-        images = min(wanted, QUICK_IMAGES // folds) // len(learner.features)
+        wanted = max(QUICK_PASSES * training, budget.fold_images)
+        images = min(wanted, budget.images // folds) // len(learner.features)
         if learner.settings.frozen or images >= QUICK_EPOCHS * training:
             settings |= {"epochs": QUICK_EPOCHS}
         else:

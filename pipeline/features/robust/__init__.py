@@ -1,10 +1,12 @@
 """What ``--robust`` shows a feature in place of the picture: the lungs alone, with nothing left of how it was made.
 
-`framing` cuts the lungs out, and `normalise` gives them one histogram and one spectrum. It comes before MF and the
-moments, so that no frame or marker can spread into the lungs or set their contrast.
+`marks` paints out letters, `framing` cuts the lungs out, and `normalise` gives them one histogram and one spectrum.
+That comes before MF and the moments, so that no frame or marker can spread into the lungs or set their contrast.
+`variant` makes a second picture for training, which differs from the first by what a habit leaves.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,7 +17,7 @@ from cxrprep.pipeline.readers.options import View
 if TYPE_CHECKING:
     from cxrprep.pipeline.readers.picture import Picture
 
-REVISION = 2
+REVISION = 3
 """Part of the key: raise it when the numbers change."""
 VIEW = View(size=448)
 """The plane that the lungs are cut from."""
@@ -23,24 +25,43 @@ SIDE = 128
 """They are kept at this size. Finer detail is mostly that of the detector, the compression and the resampling."""
 
 
-def lungs_alone(plane: NDArray[np.float32], masks: Sequence["Picture"] = ()) -> NDArray[np.float32]:
-    """Return the normalised lungs of a plane of `VIEW`, as a square of `SIDE` pixels in [0, 1].
+class LungsAlone:
+    """The normalised lungs of a picture, as squares of `SIDE` pixels in [0, 1].
 
     Parameters
     ----------
     plane
-        The whole picture.
+        The whole picture, as `VIEW` gives it.
     masks
         The user's lung masks. Without any, the segmenter finds the lungs.
+    seed
+        For the `variant`.
     """
-    from cxrprep.pipeline.features.robust.framing import cut_out  # These import OpenCV and numba.
-    from cxrprep.pipeline.features.robust.normalise import normalise
 
-    return normalise(*cut_out(plane, masks, SIDE))
+    def __init__(self, plane: NDArray[np.float32], masks: Sequence["Picture"] = (), seed: int = 0) -> None:
+        from cxrprep.pipeline.features.robust.framing import cut_out  # Those modules import OpenCV and numba.
+
+        self._image, self._weight = cut_out(plane, masks, SIDE)
+        self._seed = seed
+
+    @cached_property
+    def original(self) -> NDArray[np.float32]:
+        """The lungs of the picture as it is."""
+        from cxrprep.pipeline.features.robust.normalise import normalise
+
+        return normalise(self._image, self._weight)
+
+    @cached_property
+    def variant(self) -> NDArray[np.float32]:
+        """The same pixels, had the picture been made with another habit."""
+        from cxrprep.pipeline.features.robust.normalise import normalise
+        from cxrprep.pipeline.features.robust.variant import with_random_habit
+
+        return normalise(with_random_habit(self._image, self._seed), self._weight)
 
 
 def enlarged(lungs: NDArray[np.float32], view: View) -> NDArray[np.float32]:
-    """Return `lungs_alone` at a feature's size. They have been cropped and stretched already."""
+    """Return `LungsAlone` at a feature's size. They have been cropped and stretched already."""
     from cxrprep.pipeline.resize import resize
 
     return resize(lungs, (view.size, view.size)).clip(0, 1)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from cxrprep.cache.lungs import INSIDE
 from cxrprep.pipeline.features.hide_lungs import BOX_COLS, BOX_ROWS
 from cxrprep.pipeline.features.lungs import Lungs
+from cxrprep.pipeline.features.robust.marks import without_marks
 from cxrprep.pipeline.resize import resize
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ _FEATHER = 1 / 64
 def cut_out(plane: Plane, masks: Sequence["Picture"], side: int) -> tuple[Plane, Plane]:
     """Return the lungs' bounding box as a square, and each pixel's weight: 1 well inside them, and 0 outside."""
     # A frame would move the segmenter's outline a little, and a network can read that.
-    plane = plane if masks else without_frame(plane)
+    plane = without_marks(plane if masks else without_frame(plane))
     inside = _lungs(plane, masks)
     left, top, width, height = cv2.boundingRect((inside >= INSIDE).view(np.uint8))
     box = np.s_[top : top + height, left : left + width]

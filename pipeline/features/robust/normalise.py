@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
+from cxrprep.pipeline.features.robust.marks import grown
+
 Plane = NDArray[np.float32]
 
 BLANK = 0.55
@@ -35,9 +37,7 @@ def normalise(image: Plane, weight: Plane) -> Plane:
 
     Its side is a power of 2.
     """
-    near = _grown(weight > 0, MARGIN)
-    marks = _burnt_in(image, near)
-    known, measured = (near & ~marks).astype(np.float32), (weight > 0.5) & ~marks
+    known, measured = grown(weight > 0, MARGIN).astype(np.float32), weight > 0.5
     if not measured.any() or np.ptp(image[measured]) < _TINY:
         return np.full_like(image, BLANK)
     # Ranking before this step too would cancel a tone curve exactly, but takes more of the disease with it.
@@ -45,24 +45,6 @@ def normalise(image: Plane, weight: Plane) -> Plane:
     image = _equalise_bands(_fill(_ranks(image, measured), known), measured)
     scores = (image - image[measured].mean()) / image[measured].std()
     return (BLANK + weight * DEVIATION * scores).clip(0, 1).astype(np.float32)
-
-
-def _burnt_in(image: Plane, lungs: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Return the pixels of letters and other thin marks that are far brighter than the lungs around them."""
-    if not lungs.any():
-        return lungs
-    dark, bright, brightest = np.percentile(image[lungs], [2, 90, 100])
-    levels = (255 * _fill(image, lungs.astype(np.float32)).clip(0, 1)).astype(np.uint8)
-    excess = image - cv2.medianBlur(levels, 15) / np.float32(255)
-    marks = lungs & (image > max(0.9 * brightest, bright)) & (excess > 0.5 * (bright - dark))
-    # A sharpened rib gets that far, and painting it out would show the sharpening. Letters have a brighter core.
-    cores = marks & (excess > 0.9 * (bright - dark))
-    return _grown(marks & _grown(cores, 16), 3)
-
-
-def _grown(region: NDArray[np.bool_], radius: int) -> NDArray[np.bool_]:
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)
-    return cv2.dilate(region.view(np.uint8), disc) > 0
 
 
 def _ranks(image: Plane, measured: NDArray[np.bool_]) -> Plane:

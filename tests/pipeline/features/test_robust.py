@@ -4,9 +4,12 @@ import pytest
 
 from cxrprep.manifests.errors import InputError
 from cxrprep.pipeline.extract import Extractor, extractors_for
-from cxrprep.pipeline.features.robust import VIEW, lungs_alone
+from cxrprep.pipeline.features.robust import VIEW, LungsAlone
 from cxrprep.pipeline.features.robust.framing import without_frame
+from cxrprep.pipeline.features.robust.marks import without_marks
 from cxrprep.pipeline.features.robust.normalise import BLANK, MARGIN, normalise
+from cxrprep.pipeline.phantoms import phantom
+from cxrprep.pipeline.resize import resize
 
 WEIGHT = cv2.circle(np.zeros((128, 128), np.float32), (64, 64), 50, 1, -1)
 
@@ -52,12 +55,37 @@ def test_tone_and_sharpness_are_cancelled_and_the_content_is_kept(seed, habit, l
     assert np.corrcoef(result[WEIGHT > 0], texture(seed)[WEIGHT > 0])[0, 1] > 0.8
 
 
-def test_letters_over_the_lungs_are_taken_out():
-    letters = cv2.putText(np.zeros((128, 128), np.uint8), "AP", (45, 70), 0, 0.6, 255, 2) > 0
+@pytest.mark.parametrize("ink", [0, 1])
+@pytest.mark.parametrize("seed", range(3))
+def test_letters_are_painted_out_and_what_lies_between_their_strokes_stays(seed, ink):
+    film = cv2.resize(texture(seed), (VIEW.size,) * 2, interpolation=cv2.INTER_CUBIC)
+    letters = cv2.putText(np.zeros(film.shape, np.uint8), "AP 12", (130, 220), 0, 1.2, 255, 2) > 127
+    away = cv2.dilate(letters.view(np.uint8), np.ones((7, 7))) == 0
 
-    result = normalise(np.where(letters, np.float32(1), texture(0)), WEIGHT)
+    result = without_marks(np.where(letters, np.float32(ink), film))
 
-    assert abs(result[letters].mean() - normalise(texture(0), WEIGHT)[letters].mean()) < 0.1
+    assert np.abs(result - film)[letters].mean() < 0.03
+    assert np.abs(result - film)[away].mean() < 1e-4
+
+
+@pytest.mark.parametrize("sharpening", [0, 3])
+def test_a_film_without_marks_is_not_painted_however_sharp(sharpening):
+    film = cv2.resize(texture(0), (VIEW.size,) * 2, interpolation=cv2.INTER_CUBIC)
+    film += sharpening * (film - cv2.GaussianBlur(film, (0, 0), 4))
+
+    assert np.array_equal(without_marks(film), film)
+
+
+def test_a_variant_is_the_same_lungs_with_a_habit_that_its_seed_draws():
+    plane = resize(phantom(np.random.default_rng(0)), (VIEW.size,) * 2)
+    original = LungsAlone(plane).original
+    variants = [LungsAlone(plane, seed=seed).variant for seed in range(8)]
+
+    assert np.array_equal(variants[3], LungsAlone(plane, seed=3).variant)
+    assert len({variant.tobytes() for variant in variants}) == 8
+    for variant in variants:
+        assert np.array_equal(variant == np.float32(BLANK), original == np.float32(BLANK))
+        assert 0.005 < distance(original, variant) < 0.8
 
 
 def test_frames_come_off_whatever_their_grey_and_a_picture_without_one_stays():
@@ -74,17 +102,20 @@ def test_a_picture_without_lungs_gives_numbers_all_the_same(content):
     plane[200, 200 if content == "a dot" else slice(None)] += content.startswith("a ")
     plane += (content == "noise") * np.random.default_rng(0).random(plane.shape, np.float32)
 
-    result = lungs_alone(plane)
+    result = np.array([LungsAlone(plane).original, *(LungsAlone(plane, seed=n).variant for n in range(5))])
 
     assert ((result >= 0) & (result <= 1)).all()
 
 
 def test_a_robust_build_has_the_plain_versions_too_and_outdates_none():
     plain = [each.recipe() for each in extractors_for(["cxr", "pzm", "sketch"], {})]
-    *usual, cxr, pzm = (each.recipe() for each in extractors_for(["cxr", "pzm", "sketch"], {"robust": True}))
+    *usual, cxr, pzm, variant = (
+        each.recipe() for each in extractors_for(["cxr", "pzm", "sketch"], {"robust": True})
+    )
 
     assert usual == plain
     assert (cxr.robust, pzm.robust) == (True, True)
+    assert (variant, variant.feature, variant.built_as) == (cxr.variant, "cxr_variant", "cxr")
     assert not cxr.supersedes(plain[0])
     assert Extractor.from_recipe(cxr).recipe() == cxr
     with pytest.raises(InputError, match="one of the two"):

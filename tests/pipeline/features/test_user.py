@@ -85,6 +85,14 @@ def test_a_worker_refuses_code_that_was_edited_during_the_build():
         pickle.loads(sent).feature.compute(np.zeros((4, 4), np.float32), 0)
 
 
+def test_a_function_cannot_take_the_name_of_a_robust_variant():
+    def cxr_variant(image):
+        return image
+
+    with pytest.raises(cxrprep.InputError, match="are for --robust"):
+        Extractor.of(cxr_variant, {})
+
+
 def test_a_function_that_cannot_be_sent_says_what_to_do():
     lock = threading.Lock()
 

@@ -125,3 +125,17 @@ def test_tone_noise_and_sharpness_span_their_ranges():
     assert_allclose([deviations.min(), deviations.max()], [0, 0.05], atol=0.002)
     assert_allclose([gains.min(), gains.max()], [0.55, 1.8], rtol=0.12)
     assert_close(retouch(flat, sharpness=1), flat.expand(200, -1, -1))
+
+
+def test_an_image_moves_to_either_side_of_its_variant_in_training_alone():
+    augmentation = Augmentation(variant_range=3)
+    network = Network(torch.nn.Identity(), 1, 8, augmentation)
+    image, variant = (torch.full((400, 8, 8), grey, dtype=torch.uint8) for grey in (100, 110))
+    draws = torch.from_numpy(augmentation.draw(np.random.default_rng(0), 400))
+
+    (training,), (test,) = (network.prepare([image, variant], each) for each in (draws, None))
+
+    assert_allclose(
+        [255 * training.min(), 255 * training.mean(), 255 * training.max()], [70, 100, 130], atol=2
+    )
+    assert_close(test, network.prepare([image])[0])

@@ -40,7 +40,7 @@ def test_quick_is_a_small_balanced_network_that_its_recorded_configuration_repea
 
 
 def test_what_is_given_wins_over_quick_even_if_it_is_the_usual_default(cache, monkeypatch):
-    monkeypatch.setattr(shorthands, "QUICK_IMAGES", 20)
+    monkeypatch.setattr(shorthands, "QUICK_BUDGET", shorthands.QUICK_BUDGET._replace(images=20))
     given = {"epochs": 35, "optimizer": "sgd", "input_size": 32, "weights": "none"}
 
     config = plan(cache, quick=True, model="res50-pa-vit", folds=5, settings=given).config
@@ -53,20 +53,31 @@ def test_what_is_given_wins_over_quick_even_if_it_is_the_usual_default(cache, mo
 @pytest.mark.parametrize(("model", "inputs"), [("res50-cxr", 1), ("res50-late", 2)])
 @pytest.mark.parametrize(("budget", "folds"), [(16, 2), (360, 2), (360, 5)])
 def test_quick_trains_on_as_many_images_whatever_the_data(cache, monkeypatch, model, inputs, budget, folds):
-    monkeypatch.setattr(shorthands, "QUICK_IMAGES", budget)
+    monkeypatch.setattr(shorthands, "QUICK_BUDGET", shorthands.QUICK_BUDGET._replace(images=budget))
 
     settings = plan(cache, quick=True, model=model, folds=folds).config.settings
 
     assert 0.9 * budget < settings["epochs"] * settings["epoch_size"] * folds * inputs <= budget
 
 
-@pytest.mark.parametrize(("training", "drawn"), [(1000, 5000), (4000, 12_000), (50_000, 16_000)])
-def test_a_fold_takes_three_passes_within_limits(training, drawn):
+@pytest.mark.parametrize(
+    ("robust", "training", "size", "drawn"),
+    [
+        (False, 1000, 96, 5000),
+        (False, 4000, 96, 12_000),
+        (False, 50_000, 96, 16_000),
+        (True, 1000, 128, 12_000),
+    ],
+)
+def test_a_fold_takes_three_passes_within_limits(robust, training, size, drawn):
     learner = make_learner(Config(model="res50-cxr"), torch.device("cpu"))
 
-    config = shorthands.fitted_to_data(Config(), learner, {"cxr": np.empty((0, 224, 224))}, 1, training)
+    config = shorthands.fitted_to_data(
+        Config(robust=robust), learner, {"cxr": np.empty((0, 224, 224))}, 1, training
+    )
 
     assert config.settings["epochs"] * config.settings["epoch_size"] == drawn
+    assert config.settings["input_size"] == size
 
 
 @pytest.mark.parametrize(
