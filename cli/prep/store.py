@@ -44,11 +44,12 @@ def _print_status(data: "DatasetStatus") -> None:
     click.echo(
         f"{title}: {counted(data.images, 'image')}, {patients}; {label_text(data.labels, data.findings)}"
     )
+    width = max((len(feature.key) for feature in data.features), default=0)
     for feature in data.features:
         special = "  (for --robust)" if feature.settings.get("robust") else "  (control: lungs hidden)"
         remark = "" if feature.latest else special if feature.control else "  (earlier)"
         click.echo(
-            f"  {feature.key:<21} {f'{feature.done:,}/{data.images:,}':>15} {size_text(feature.bytes):>9}  "
+            f"  {feature.key:<{width}} {f'{feature.done:,}/{data.images:,}':>15} {size_text(feature.bytes):>9}  "
             f"{feature.summary}{remark}"
         )
     for row in data.published:

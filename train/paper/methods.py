@@ -108,6 +108,9 @@ def _model(results: Results) -> Iterable[str]:
     details = "; ".join(f"{name}: {value}" for name, value in described.items())
     yield f"The model was {plan.config.title}{f' ({details})' * bool(details)}."
     for feature, recipe in plan.recipes.items():
+        if feature != recipe.built_as:
+            yield f"Training also used a variant of each {recipe.built_as} image, made with a random acquisition habit."
+            continue
         shape = " \u00d7 ".join(map(str, recipe.shape))
         named = f"{_FEATURES[feature]} ({feature})" if feature in _FEATURES else feature
         yield f"It used {named}, cached as {shape} values an image, with {_settings(recipe.settings)}."
