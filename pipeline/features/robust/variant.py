@@ -1,7 +1,7 @@
 """Gives a film another acquisition habit, before it is normalised, to show a network what such habits leave.
 
 Local equalisation, a tone curve and uneven exposure each leave a trace in the normalised lungs. That trace depends on
-greys that the normalisation removes, so no augmentation of the cached picture can imitate it.
+greys that the normalisation removes, so it is made here and not from the cached picture.
 """
 
 import cv2
