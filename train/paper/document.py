@@ -118,8 +118,9 @@ def _csv(table: Table) -> bytes:
         for name, *cells in table.rows
     ]
     text = io.StringIO()
-    write_csv(pd.DataFrame([list(table.header), *rows]), text)  # As a row, the header may repeat a name.
-    return printable(text.getvalue().partition("\n")[2]).encode()
+    lines = [list(map(printable, line)) for line in (table.header, *rows)]
+    write_csv(pd.DataFrame(lines), text)  # As a row, the header may repeat a name.
+    return text.getvalue().partition("\n")[2].encode()
 
 
 def _methods_text(methods: Methods) -> str:

@@ -99,6 +99,14 @@ def test_any_character_and_any_length_of_table_compiles(tmp_path):
     compile_in(tmp_path)
 
 
+def test_a_name_that_is_not_utf8_is_escaped_in_a_table():
+    table = Table("Scores", ["Run", "n"], [["caf\udce9", "1"]])
+
+    files = paper_files([], [Section(prefix="", heading="Runs", tables=[table])])
+
+    assert files["tables/scores.csv"] == b"Run,n\ncaf\\udce9,1\n"
+
+
 def test_an_option_keeps_both_its_hyphens():
     assert latex("--where") == "-{}-where"
 
