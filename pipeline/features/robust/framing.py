@@ -1,22 +1,16 @@
 """Cuts the lungs out of a picture, so that its frame, margins and scale make no difference."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from cxrprep.cache.lungs import INSIDE
 from cxrprep.pipeline.features.hide_lungs import BOX_COLS, BOX_ROWS
 from cxrprep.pipeline.features.lungs import Lungs
 from cxrprep.pipeline.features.robust.marks import without_marks
+from cxrprep.pipeline.readers.picture import Picture, Plane
 from cxrprep.pipeline.resize import resize
-
-if TYPE_CHECKING:
-    from cxrprep.pipeline.readers.picture import Picture
-
-Plane = NDArray[np.float32]
 
 _FLAT = 0.5 / 255
 _MOSTLY = 0.9
@@ -28,7 +22,7 @@ _FEATHER = 1 / 64
 """The outline is smoothed by a Gaussian of this share of the side, since a habit can move its details."""
 
 
-def cut_out(plane: Plane, masks: Sequence["Picture"], side: int) -> tuple[Plane, Plane]:
+def cut_out(plane: Plane, masks: Sequence[Picture], side: int) -> tuple[Plane, Plane]:
     """Return the lungs' bounding box as a square, and each pixel's weight: 1 well inside them, and 0 outside."""
     # A frame would move the segmenter's outline a little, and a network can read that.
     plane = without_marks(plane if masks else without_frame(plane))
@@ -52,7 +46,7 @@ def without_frame(plane: Plane) -> Plane:
     return np.ascontiguousarray(plane)
 
 
-def _lungs(plane: Plane, masks: Sequence["Picture"]) -> Plane:
+def _lungs(plane: Plane, masks: Sequence[Picture]) -> Plane:
     """Return how much of each pixel is lung, up to 255. Where none is, the central box stands in."""
     lungs = resize(Lungs().find(plane, masks), plane.shape)
     if (lungs >= INSIDE).mean() < 0.01:

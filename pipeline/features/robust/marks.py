@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Plane = NDArray[np.float32]
+from cxrprep.pipeline.readers.picture import Plane
 
 _WINDOW = 21
 """The side of a median filter that takes out bold strokes from a plane of `VIEW`."""

@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from cxrprep.pipeline.features.robust.marks import grown
-
-Plane = NDArray[np.float32]
+from cxrprep.pipeline.readers.picture import Plane
 
 BLANK = 0.55
 """The grey outside the lungs. It is their mean, so that their outline is faint."""

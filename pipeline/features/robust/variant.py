@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cxrprep.pipeline.features.cxr import to_levels
-
-Plane = NDArray[np.float32]
+from cxrprep.pipeline.readers.picture import Plane
 
 
 def with_random_habit(image: Plane, seed: int) -> Plane:
